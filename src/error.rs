@@ -1,0 +1,106 @@
+//! Everything that can go wrong with a request. Each text is a problem's `detail`: it names the
+//! cause and the cure.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the body is not valid JSON: {0}")]
+    MalformedJson(String),
+    #[error(
+        "the JSON is nested more than {limit} levels deep; flatten it or raise limits.max_depth"
+    )]
+    TooDeep { limit: usize },
+    #[error("send a valid API key as `Authorization: Bearer <key>`")]
+    Unauthorized,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("no such session for this user: it was never created, or was deleted, or expired")]
+    SessionNotFound,
+    #[error("no message with this id in the session")]
+    MessageNotFound,
+    #[error("no such route; /docs lists them")]
+    RouteNotFound,
+    #[error("this route does not take that method; /docs lists the ones it takes")]
+    MethodNotAllowed,
+    #[error(
+        "the body did not arrive in time; send it faster or raise limits.client_timeout_seconds"
+    )]
+    BodyTimeout,
+    #[error("`sessionId` is taken by another session of this user; choose another or omit it")]
+    SessionExists,
+    #[error("`ifVersion` is not the session's version; read the session again and retry")]
+    VersionMismatch,
+    #[error("`ifRevision` is not the session's revision; read the session again and retry")]
+    RevisionMismatch,
+    #[error(
+        "`entries[{index}]` is new but comes before a stored entry; append new entries last, \
+         or replace the transcript with PUT"
+    )]
+    OutOfOrder { index: usize },
+    #[error("{0}")]
+    BodyTooLarge(String),
+    #[error(
+        "`{field}` is larger than {limit} bytes; shorten it or raise limits.max_metadata_bytes"
+    )]
+    FieldTooLarge { field: &'static str, limit: usize },
+    #[error(
+        "the session would pass its limit of {messages} messages or {bytes} bytes; start another, \
+         remove messages, or set `window.overflow` to \"drop\""
+    )]
+    SessionFull { messages: u32, bytes: u64 },
+    #[error("this `Idempotency-Key` was used for another request; use a new key for each write")]
+    KeyReused,
+    #[error("{0}")]
+    Internal(String),
+    #[error("{0}")]
+    NewerFormat(String),
+    #[error("the store is unavailable ({0}); retry shortly")]
+    Unavailable(String),
+    #[error("{0}; retry shortly")]
+    Busy(&'static str),
+    #[error("the store has no room left ({0}); nothing was written. Free some or give it more")]
+    StoreFull(String),
+}
+
+impl Error {
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Self::Invalid(detail.into())
+    }
+
+    /// A stored record that cannot be decoded.
+    pub fn damaged(what: &str) -> Self {
+        Self::Internal(format!("a stored {what} is damaged; delete the session"))
+    }
+
+    /// The HTTP status and the stable `code`.
+    pub fn status_and_code(&self) -> (u16, &'static str) {
+        match self {
+            Self::Invalid(_) => (400, "invalid_request"),
+            Self::MalformedJson(_) => (400, "malformed_json"),
+            Self::TooDeep { .. } => (400, "too_deep"),
+            Self::Unauthorized => (401, "unauthorized"),
+            Self::Forbidden(_) => (403, "forbidden"),
+            Self::SessionNotFound => (404, "session_not_found"),
+            Self::MessageNotFound => (404, "message_not_found"),
+            Self::RouteNotFound => (404, "route_not_found"),
+            Self::MethodNotAllowed => (405, "method_not_allowed"),
+            Self::BodyTimeout => (408, "body_timeout"),
+            Self::SessionExists => (409, "session_exists"),
+            Self::VersionMismatch => (409, "version_mismatch"),
+            Self::RevisionMismatch => (409, "revision_mismatch"),
+            Self::OutOfOrder { .. } => (409, "out_of_order"),
+            Self::BodyTooLarge(_) => (413, "body_too_large"),
+            Self::FieldTooLarge { .. } => (413, "field_too_large"),
+            Self::SessionFull { .. } => (413, "session_full"),
+            Self::KeyReused => (422, "idempotency_key_reused"),
+            Self::Internal(_) => (500, "internal"),
+            Self::NewerFormat(_) => (500, "newer_format"),
+            Self::Unavailable(_) => (503, "store_unavailable"),
+            Self::Busy(_) => (503, "busy"),
+            Self::StoreFull(_) => (507, "store_full"),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! threadkeep: the conversation memory of LLM applications.
+
+pub mod entry;
+pub mod error;
+pub mod json;
+pub mod op;

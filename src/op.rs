@@ -1,0 +1,63 @@
+//! The identity and time of one write.
+
+use std::fmt;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// Names one write among all that any replica makes. Versions, revisions and minted message ids
+/// are made from these, which is why none of them repeats, even after a failover loses writes.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct OpId(pub u64);
+
+impl OpId {
+    pub fn hex(self) -> [u8; 16] {
+        std::array::from_fn(|at| b"0123456789abcdef"[(self.0 >> (60 - 4 * at)) as usize & 15])
+    }
+
+    /// Whether `text` is this id as the API shows it.
+    pub fn is(self, text: &str) -> bool {
+        self.hex() == text.as_bytes()
+    }
+}
+
+impl fmt::Display for OpId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:016x}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Op {
+    pub id: OpId,
+    /// Unix microseconds, strictly increasing within the process.
+    pub micros: u64,
+}
+
+impl Op {
+    pub fn begin() -> Self {
+        static SEED: LazyLock<u64> = LazyLock::new(|| {
+            let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+            high ^ low
+        });
+        static LAST: AtomicU64 = AtomicU64::new(0);
+        let now = now_micros();
+        let micros = LAST.update(Relaxed, Relaxed, |last| now.max(last + 1));
+        let micros = now.max(micros + 1);
+        // Multiplying by an odd number is a bijection: ids are as distinct as the times are.
+        let id = OpId((micros ^ *SEED).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        Self { id, micros }
+    }
+}
+
+fn now_micros() -> u64 {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
+    elapsed.map_or(0, |elapsed| elapsed.as_micros() as u64)
+}
+
+/// Unix milliseconds.
+pub fn now_ms() -> u64 {
+    now_micros() / 1000
+}
