@@ -3,4 +3,5 @@
 pub mod entry;
 pub mod error;
 pub mod json;
+pub mod message;
 pub mod op;

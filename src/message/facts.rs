@@ -1,0 +1,200 @@
+//! What the context rules need to know of a message, in the bytes that are stored beside it.
+//!
+//! ```text
+//! head  u8: the kind and its flags. An ordinary message has nothing more.
+//! part  tag u8, tokens varint, [hash of the call's id u32], [hash of the tool's name u32]
+//! ```
+//!
+//! The numbers given to [`Kind`] and [`Class`] are part of the stored format.
+
+use bytes::{Buf, BufMut};
+use integer_encoding::VarInt;
+
+const KIND: u8 = 0b111;
+const ITEM: u8 = 1 << 3;
+const CANNOT_OPEN: u8 = 1 << 4;
+const BLANK: u8 = 1 << 5;
+
+const CLASS: u8 = 0b1111;
+const HAS_ID: u8 = 1 << 4;
+const HAS_NAME: u8 = 1 << 5;
+const CLIPPABLE: u8 = 1 << 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Of no known shape.
+    Unknown = 0,
+    /// A system or developer message.
+    System = 1,
+    /// A real user message: one that is not a tool result.
+    User = 2,
+    /// Whatever the model made: text, calls or reasoning.
+    Assistant = 3,
+    /// Tool results, under any role.
+    Tool = 4,
+}
+
+/// What a part of a message is to the context rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Class {
+    #[default]
+    Content = 0,
+    /// Says nothing and harms nothing, as the AI SDK's `step-start`.
+    Marker = 1,
+    /// Says nothing, and providers refuse it.
+    Empty = 2,
+    Reasoning = 3,
+    /// Claude's thinking, which is signed together with all that came before it.
+    Thinking = 4,
+    Call = 5,
+    Result = 6,
+    /// A result that lies in one message with its call.
+    Output = 7,
+    /// The request to approve a call, or the answer to it.
+    Approval = 8,
+}
+
+impl Class {
+    /// Whether a message with such a part is worth sending.
+    pub fn has_substance(self) -> bool {
+        !matches!(self, Self::Marker | Self::Empty)
+    }
+
+    pub fn is_reasoning(self) -> bool {
+        matches!(self, Self::Reasoning | Self::Thinking)
+    }
+}
+
+/// Names a call, by hashes: they are only ever compared within one step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallKey {
+    pub id: Option<u32>,
+    pub name: Option<u32>,
+}
+
+impl CallKey {
+    pub(super) fn new(id: Option<&str>, name: Option<&str>) -> Self {
+        let hash = |text: Option<&str>| {
+            let text = text.filter(|text| !text.is_empty())?;
+            Some(blake3::hash(text.as_bytes()).as_slice().get_u32())
+        };
+        Self {
+            id: hash(id),
+            name: hash(name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PartFacts {
+    pub class: Class,
+    pub tokens: u32,
+    pub key: CallKey,
+    /// Whether it is a result that can be shortened.
+    pub clippable: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    head: u8,
+    parts: &'a [u8],
+}
+
+impl<'a> Facts<'a> {
+    #[inline]
+    pub fn read(bytes: &'a [u8]) -> Self {
+        let (&head, parts) = bytes.split_first().unwrap_or((&0, &[]));
+        Self { head, parts }
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        match self.head & KIND {
+            1 => Kind::System,
+            2 => Kind::User,
+            3 => Kind::Assistant,
+            4 => Kind::Tool,
+            _ => Kind::Unknown,
+        }
+    }
+
+    /// Whether it is an item of the Responses API, where one reply spans several messages.
+    pub fn is_item(self) -> bool {
+        self.head & ITEM != 0
+    }
+
+    /// Whether its provider refuses a prompt that starts with it.
+    pub fn cannot_open(self) -> bool {
+        self.head & CANNOT_OPEN != 0
+    }
+
+    /// Whether it says nothing at all.
+    pub fn is_blank(self) -> bool {
+        self.head & BLANK != 0
+    }
+
+    /// Whether a turn starts here.
+    #[inline]
+    pub fn opens_turn(self) -> bool {
+        matches!(self.kind(), Kind::User | Kind::Unknown) && !self.is_blank()
+    }
+
+    /// Whether no rule looks inside it. Its parts are then not listed.
+    pub fn is_plain(self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub fn parts(self) -> impl Iterator<Item = PartFacts> + use<'a> {
+        let mut rest = self.parts;
+        std::iter::from_fn(move || {
+            let tag = rest.try_get_u8().ok()?;
+            let (tokens, length) = u32::decode_var(rest)?;
+            rest.advance(length);
+            let mut hash = |flag: u8| (tag & flag != 0).then(|| rest.try_get_u32().ok())?;
+            Some(PartFacts {
+                class: match tag & CLASS {
+                    1 => Class::Marker,
+                    2 => Class::Empty,
+                    3 => Class::Reasoning,
+                    4 => Class::Thinking,
+                    5 => Class::Call,
+                    6 => Class::Result,
+                    7 => Class::Output,
+                    8 => Class::Approval,
+                    _ => Class::Content,
+                },
+                tokens,
+                key: CallKey {
+                    id: hash(HAS_ID),
+                    name: hash(HAS_NAME),
+                },
+                clippable: tag & CLIPPABLE != 0,
+            })
+        })
+    }
+}
+
+pub(super) fn encode(kind: Kind, item: bool, cannot_open: bool, parts: &[PartFacts]) -> Vec<u8> {
+    let flag = |set: bool, bit: u8| if set { bit } else { 0 };
+    let blank = !parts.iter().any(|part| part.class.has_substance());
+    let mut out =
+        vec![kind as u8 | flag(item, ITEM) | flag(cannot_open, CANNOT_OPEN) | flag(blank, BLANK)];
+    let plain = |part: &PartFacts| matches!(part.class, Class::Content | Class::Marker);
+    if blank || parts.iter().all(plain) {
+        return out;
+    }
+    for part in parts {
+        let CallKey { id, name } = part.key;
+        out.push(
+            part.class as u8
+                | flag(id.is_some(), HAS_ID)
+                | flag(name.is_some(), HAS_NAME)
+                | flag(part.clippable, CLIPPABLE),
+        );
+        out.extend(part.tokens.encode_var_vec());
+        id.into_iter()
+            .chain(name)
+            .for_each(|hash| out.put_u32(hash));
+    }
+    out
+}

@@ -1,0 +1,90 @@
+//! What a message is, in each shape that is understood: its kind, calls, text and tokens.
+//!
+//! Everything here is pure. A message is a compact JSON object, and none is refused.
+
+mod facts;
+mod node;
+mod part;
+mod rewrite;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod tokens;
+
+use serde_json::Value;
+
+pub use self::facts::{CallKey, Class, Facts, Kind, PartFacts};
+pub use self::rewrite::{CLIP_MARK_TOKENS, Change, rewrite};
+use self::shape::{Family, Message};
+pub use self::tokens::{count_tokens, first_tokens, warm_up};
+
+/// What a message costs beyond its parts: its role and the marks around it.
+pub const MESSAGE_TOKENS: u32 = 4;
+
+/// What is worked out once, at the write, and stored with the entry.
+#[derive(Clone, Debug)]
+pub struct Analysis {
+    pub tokens: u32,
+    /// For [`Facts::read`].
+    pub facts: Vec<u8>,
+}
+
+pub fn analyze(message: &str) -> Analysis {
+    let Message {
+        kind,
+        family,
+        parts,
+    } = Message::read(message);
+    let parts: Vec<PartFacts> = parts.iter().map(part::Part::facts).collect();
+    let cannot_open = family == Family::Gemini && kind == Kind::Assistant;
+    Analysis {
+        tokens: (parts.iter()).fold(MESSAGE_TOKENS, |sum, part| sum.saturating_add(part.tokens)),
+        facts: facts::encode(kind, family == Family::Item, cannot_open, &parts),
+    }
+}
+
+/// What a person would read in the message: what was said or, in a tool message, returned.
+/// Reasoning, calls and attachments are left out.
+pub fn text(message: &str) -> String {
+    let Message { kind, parts, .. } = Message::read(message);
+    if kind == Kind::Unknown {
+        let value = serde_json::from_str(message).unwrap_or_default();
+        return strings(&value).join("\n");
+    }
+    let readable = (parts.iter()).filter(|part| part.spoken || part.class == Class::Result);
+    let texts: Vec<&str> = readable.map(|part| &*part.text).collect();
+    texts.join("\n")
+}
+
+/// The message as lines of a script, for a model to summarise. Tool data is cut to `data_tokens`.
+pub fn script(message: &str, data_tokens: u32) -> String {
+    let Message { kind, parts, .. } = Message::read(message);
+    let speaker = match kind {
+        Kind::Unknown => return format!("Message: {}\n", parts[0].text),
+        Kind::System => "System",
+        Kind::User | Kind::Tool => "User",
+        Kind::Assistant => "Assistant",
+    };
+    let lines = parts.iter().filter_map(|part| {
+        let data = || first_tokens(&part.text, data_tokens);
+        let tool = part.tool.as_deref().unwrap_or("a tool");
+        Some(match part.class {
+            Class::Content if part.spoken => format!("{speaker}: {}\n", part.text),
+            Class::Content if part.text.is_empty() => format!("{speaker} attached a file.\n"),
+            Class::Content => format!("{speaker} (data): {}\n", data()),
+            Class::Call => format!("Assistant called {tool}: {}\n", data()),
+            Class::Result | Class::Output => format!("Result of {tool}: {}\n", data()),
+            _ => return None,
+        })
+    });
+    lines.collect()
+}
+
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(values) => values.iter().flat_map(strings).collect(),
+        Value::Object(members) => members.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,61 @@
+//! Looks into JSON without copying it, so that each value is still a slice of its message.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::json::{self, Members};
+
+/// An object, and the JSON that it was read from.
+pub struct Node<'a> {
+    pub json: &'a str,
+    pub members: Members<'a>,
+}
+
+impl<'a> Node<'a> {
+    pub fn read(json: &'a str) -> Option<Self> {
+        let members = json.starts_with('{').then(|| json::members(json))??;
+        Some(Self { json, members })
+    }
+
+    /// The first of `keys` that is there and not null.
+    pub fn get(&self, keys: &[&str]) -> Option<&'a str> {
+        let values = keys.iter().filter_map(|key| self.members.get(*key));
+        values.map(|value| value.get()).find(|json| *json != "null")
+    }
+
+    pub fn string(&self, keys: &[&str]) -> Option<Cow<'a, str>> {
+        string(self.get(keys)?)
+    }
+
+    pub fn child(&self, keys: &[&str]) -> Option<Node<'a>> {
+        Node::read(self.get(keys)?)
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(&[key]) == Some("true")
+    }
+}
+
+pub fn string(json: &str) -> Option<Cow<'_, str>> {
+    let inside = json.strip_prefix('"')?.strip_suffix('"')?;
+    match memchr::memchr2(b'"', b'\\', inside.as_bytes()) {
+        None => Some(inside.into()),
+        Some(_) => serde_json::from_str(json).ok().map(Cow::Owned),
+    }
+}
+
+pub fn elements(json: &str) -> Option<Vec<&str>> {
+    let values: Vec<&RawValue> = json
+        .starts_with('[')
+        .then(|| serde_json::from_str(json).ok())??;
+    Some(values.into_iter().map(RawValue::get).collect())
+}
+
+/// A value as a model reads it: a string's text, and other JSON without the `\u` escapes that
+/// Python sends for every letter outside ASCII.
+pub fn as_read(json: &str) -> Cow<'_, str> {
+    let unescaped = || Some(serde_json::from_str::<Value>(json).ok()?.to_string().into());
+    (string(json).or_else(|| json.contains(r"\u").then(unescaped)?)).unwrap_or(json.into())
+}
