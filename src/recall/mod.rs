@@ -1,0 +1,4 @@
+//! Long-term memories, and search over them and over every message of a user.
+
+pub mod index;
+pub mod vector;
