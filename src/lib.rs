@@ -1,5 +1,6 @@
 //! threadkeep: the conversation memory of LLM applications.
 
+pub mod context;
 pub mod entry;
 pub mod error;
 pub mod json;

@@ -56,6 +56,14 @@ pub fn text(message: &str) -> String {
     texts.join("\n")
 }
 
+/// Whether Chat Completions takes it as a system message.
+pub fn is_chat_system(message: &str) -> bool {
+    let message = node::Node::read(message);
+    message.is_some_and(|message| {
+        message.get(&["role"]) == Some(r#""system""#) && message.get(&["content"]).is_some()
+    })
+}
+
 /// The message as lines of a script, for a model to summarise. Tool data is cut to `data_tokens`.
 pub fn script(message: &str, data_tokens: u32) -> String {
     let Message { kind, parts, .. } = Message::read(message);

@@ -1,13 +1,14 @@
 //! Takes parts out of a message, or shortens them, and leaves the rest as it was written.
 
 use super::node::{self, Node};
+use super::part::{Wrapping, read_payload};
 use super::shape::{Family, Message};
-use super::tokens::first_tokens;
+use super::tokens::{count_tokens, first_tokens};
 use crate::json;
 
 const CLIP_MARK: &str = "\n[… clipped]";
-/// What the mark counts at most, and so the least that a result can be clipped to.
-pub const CLIP_MARK_TOKENS: u32 = 6;
+/// What the mark and the JSON around it count at most, and so the least that a result can be clipped to.
+pub const CLIP_MARK_TOKENS: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
@@ -26,16 +27,29 @@ pub fn rewrite(message: &str, changes: impl Iterator<Item = (usize, Change)>, ou
     for (part, change) in changes.filter_map(|(at, change)| Some((parts.get(at)?, change))) {
         match change {
             Change::Remove => swaps.extend(part.places.iter().map(|&place| (place, None))),
-            Change::Clip(tokens) => swaps.extend(part.payload.map(|(place, (before, after))| {
-                let start = first_tokens(&part.text, tokens.saturating_sub(CLIP_MARK_TOKENS));
-                let text = json::to_raw(&[start, CLIP_MARK].concat());
-                (place, Some([before, text.get(), after].concat()))
-            })),
+            Change::Clip(tokens) => swaps.extend(
+                part.payload
+                    .map(|(place, wrapping)| (place, Some(clipped(&part.text, wrapping, tokens)))),
+            ),
         }
     }
     swaps.sort_by_key(|(place, _)| place.as_ptr());
     let rewritten = swapped(message, &swaps, family);
     out.extend_from_slice(rewritten.as_deref().unwrap_or(message).as_bytes());
+}
+
+fn clipped(text: &str, (before, after): Wrapping, limit: u32) -> String {
+    let mut kept = limit.saturating_sub(CLIP_MARK_TOKENS);
+    loop {
+        let text = json::to_raw(&[first_tokens(text, kept), CLIP_MARK].concat());
+        let payload = [before, text.get(), after].concat();
+        // Where the model reads the payload as JSON, its escapes count too.
+        let tokens = count_tokens(&read_payload(&payload).text);
+        if tokens <= limit || kept == 0 {
+            return payload;
+        }
+        kept = (u64::from(kept) * u64::from(limit) / u64::from(tokens)) as u32;
+    }
 }
 
 /// `value` with the swaps that lie in it made, or `None` if it is itself removed.

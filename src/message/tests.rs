@@ -155,5 +155,5 @@ fn a_clipped_result_keeps_its_shape_and_its_limit() {
     let clipped = rewritten(&message.to_string(), &[(0, Change::Clip(20))]);
     assert!(clipped.contains(r#""output":{"type":"error-text","value":"[\"word word"#));
     assert!(clipped.contains("clipped]"));
-    assert!((18..=20).contains(&(analyze(&clipped).tokens - MESSAGE_TOKENS)));
+    assert!((14..=20).contains(&(analyze(&clipped).tokens - MESSAGE_TOKENS)));
 }

@@ -1,0 +1,110 @@
+//! The next prompt: which stored messages go to the model, and in what state.
+//!
+//! These are pure functions of the transcript's tail, so every replica gives the same answer.
+//! [`mend`] makes the messages valid, [`window`] cuts them to the limits at a place that
+//! [`stride`] picks, [`render`] writes the answer, and [`upkeep`] says what is due in the background.
+
+mod mend;
+mod render;
+mod stride;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod window;
+
+use serde_json::value::RawValue;
+
+pub use self::mend::Reason;
+pub use self::render::summary_tokens;
+pub use self::upkeep::{Due, due};
+pub use self::window::{Plan, plan};
+use crate::entry::{Entry, Seq};
+
+/// An amount of transcript.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub messages: u64,
+    pub tokens: u64,
+}
+
+impl std::ops::Add for Load {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            messages: self.messages + other.messages,
+            tokens: self.tokens + other.tokens,
+        }
+    }
+}
+
+/// What has been read of a session.
+#[derive(Clone, Copy, Default)]
+pub struct Source<'a> {
+    /// The leading system messages.
+    pub pinned: &'a [Entry],
+    /// The newest of the other entries, oldest first.
+    pub tail: &'a [Entry],
+    /// The seq of the first entry after the pinned ones.
+    pub first_seq: Seq,
+    /// All that is stored, the pinned entries included.
+    pub stored: Load,
+    /// What overflow has deleted. It keeps the strides where they were.
+    pub dropped: Load,
+    pub system_prompt: Option<Counted<'a>>,
+    pub summary: Option<Recap<'a>>,
+    /// A summary made ahead of time, which takes over when the start passes its end.
+    pub upcoming: Option<Recap<'a>>,
+    /// Thinking up to this seq is known to have been made under another prefix.
+    pub prefix_changed_at: Seq,
+}
+
+/// A text, and what it adds to a prompt.
+#[derive(Clone, Copy)]
+pub struct Counted<'a> {
+    pub text: &'a str,
+    pub tokens: u32,
+}
+
+/// A summary, with its cost as [`summary_tokens`] gives it.
+#[derive(Clone, Copy)]
+pub struct Recap<'a> {
+    pub text: &'a str,
+    pub tokens: u32,
+    pub through_seq: Seq,
+}
+
+/// A search hit that is offered to the prompt.
+pub struct Recalled {
+    pub json: Box<RawValue>,
+    pub tokens: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub max_messages: u32,
+    pub max_tokens: Option<u32>,
+    pub max_result_tokens: Option<u32>,
+    pub stable: bool,
+    pub inline: bool,
+    /// Best first.
+    pub recalled: &'a [Recalled],
+}
+
+impl Request<'_> {
+    /// The defaults, within these limits.
+    pub fn within(max_messages: u32, max_tokens: Option<u32>) -> Self {
+        Self {
+            max_messages,
+            max_tokens,
+            max_result_tokens: None,
+            stable: true,
+            inline: false,
+            recalled: &[],
+        }
+    }
+}
+
+/// The tail is too short to decide on: read more of it and ask again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NeedsOlder;

@@ -1,0 +1,168 @@
+//! Writes a plan as the API's Context. A message that needs no repair is copied, not parsed.
+
+use bytes::BufMut;
+use serde_json::json;
+
+use super::Recap;
+use super::mend::Reason;
+use super::window::Plan;
+use crate::entry::Seq;
+use crate::json;
+use crate::message::{self, Change, MESSAGE_TOKENS};
+
+const SUMMARY_HEADING: &str = "Summary of the earlier conversation:\n";
+const PARAGRAPH: &str = "\n\n";
+
+/// What a summary adds to a prompt, whether it stands alone or after a system prompt.
+pub fn summary_tokens(text: &str) -> u32 {
+    MESSAGE_TOKENS + message::count_tokens(&[SUMMARY_HEADING, text].concat())
+}
+
+impl Plan<'_> {
+    /// How many bytes of stored messages must be parsed to write it.
+    pub fn repaired_bytes(&self) -> usize {
+        let mended = &self.frame.mended;
+        let repaired = self
+            .frame
+            .sent(self.cut)
+            .filter(|&at| mended.is_repaired(at));
+        repaired
+            .map(|at| mended.slots[at].entry.message_len())
+            .sum()
+    }
+
+    pub fn write(&self, version: &str, out: &mut Vec<u8>) {
+        let (frame, slots) = (&self.frame, &self.frame.mended.slots);
+        let summary = frame.recap(self.cut.summary);
+        let recalled = &frame.request.recalled[..self.cut.recalled];
+        let system = self.system(summary);
+        let mut tokens = u64::from(frame.source.system_prompt.map_or(0, |prompt| prompt.tokens))
+            + u64::from(summary.map_or(0, |summary| summary.tokens))
+            + recalled
+                .iter()
+                .map(|item| u64::from(item.tokens))
+                .sum::<u64>();
+        let (mut shown, mut bytes) = (0, 256 + 2 * system.as_ref().map_or(0, String::len));
+        for slot in frame.sent(self.cut).map(|at| &slots[at]) {
+            shown += u64::from(slot.kept);
+            tokens += u64::from(slot.cost);
+            bytes += slot.entry.message_len() + 1;
+        }
+        out.reserve(bytes);
+
+        out.put_slice(br#"{"system":"#);
+        json::write(out, &system.as_ref().filter(|_| !frame.request.inline));
+        out.put_slice(br#","summary":"#);
+        let described =
+            |summary: Recap| json!({"text": summary.text, "throughSeq": summary.through_seq});
+        json::write(out, &summary.map(described));
+        out.put_slice(br#","recalled":"#);
+        json::write(
+            out,
+            &recalled.iter().map(|item| &item.json).collect::<Vec<_>>(),
+        );
+        out.put_slice(br#","messages":["#);
+        self.write_messages(system, out);
+        out.put_slice(br#"],"tokens":"#);
+        json::write(out, &tokens);
+        out.put_slice(br#","version":"#);
+        json::write(out, version);
+        out.put_slice(br#","omitted":"#);
+        json::write(out, &frame.source.stored.messages.saturating_sub(shown));
+        out.put_slice(br#","unsummarized":"#);
+        match self.unsummarized(summary) {
+            Some((from, through)) => {
+                out.put_slice(br#"{"fromSeq":"#);
+                json::write(out, &from);
+                out.put_slice(br#","throughSeq":"#);
+                json::write(out, &through);
+                out.push(b'}');
+            }
+            None => out.put_slice(b"null"),
+        }
+        out.put_slice(br#","repairs":"#);
+        let repaired = frame
+            .sent(self.cut)
+            .filter(|&at| frame.mended.is_repaired(at));
+        let repairs = repaired.flat_map(|at| {
+            let repair = move |reason| json!({"id": slots[at].entry.id(), "reason": reason});
+            frame.mended.reasons(at).into_iter().map(repair)
+        });
+        json::write(out, &repairs.collect::<Vec<_>>());
+        out.push(b'}');
+    }
+
+    fn system(&self, summary: Option<Recap>) -> Option<String> {
+        let prompt = self.frame.source.system_prompt.map(|prompt| prompt.text);
+        match (prompt, summary.map(|summary| summary.text)) {
+            (Some(prompt), Some(summary)) => {
+                Some([prompt, PARAGRAPH, SUMMARY_HEADING, summary].concat())
+            }
+            (None, Some(summary)) => Some([SUMMARY_HEADING, summary].concat()),
+            (prompt, None) => prompt.map(Into::into),
+        }
+    }
+
+    fn write_messages(&self, system: Option<String>, out: &mut Vec<u8>) {
+        let mended = &self.frame.mended;
+        let opened_at = out.len();
+        let folded = self.frame.request.inline && self.write_folded(system, out);
+        let sent = self
+            .frame
+            .sent(self.cut)
+            .skip(if folded { self.frame.body() } else { 0 });
+        for at in sent.filter(|&at| mended.slots[at].kept) {
+            if out.len() > opened_at {
+                out.push(b',');
+            }
+            let entry = mended.slots[at].entry;
+            if !mended.is_repaired(at) {
+                entry.write_message(out);
+                continue;
+            }
+            let changes = mended.part_repairs(at).map(|(part, reason)| match reason {
+                Reason::ClippedResult => (part, Change::Clip(mended.clip)),
+                _ => (part, Change::Remove),
+            });
+            message::rewrite(&entry.message(), changes, out);
+        }
+    }
+
+    /// Writes the pinned messages and `system` as one system message, unless they are that already.
+    fn write_folded(&self, system: Option<String>, out: &mut Vec<u8>) -> bool {
+        let pinned = self.frame.mended.slots[..self.frame.body()].iter();
+        let pinned: Vec<String> = (pinned
+            .filter(|slot| slot.kept)
+            .map(|slot| slot.entry.message()))
+        .collect();
+        match (&pinned[..], &system) {
+            ([], None) => return false,
+            ([only], None) if message::is_chat_system(only) => return false,
+            _ => {}
+        }
+        let texts: Vec<String> = (pinned
+            .iter()
+            .map(|pinned| message::text(pinned))
+            .chain(system))
+        .collect();
+        out.put_slice(br#"{"role":"system","content":"#);
+        json::write(out, &texts.join(PARAGRAPH));
+        out.push(b'}');
+        true
+    }
+
+    fn unsummarized(&self, summary: Option<Recap>) -> Option<(Seq, Seq)> {
+        let (frame, cut) = (&self.frame, self.cut);
+        let through = frame.seq_before(cut.run)?;
+        let first = match frame.seq_before(cut.turn) {
+            Some(_) => frame.source.first_seq,
+            // Only steps of the first turn were left out.
+            None => {
+                let opener = frame.sent(cut).nth(frame.body()) == Some(cut.turn);
+                frame.mended.slots[cut.turn + usize::from(opener)].entry.seq
+            }
+        };
+        let from = first.max(summary.map_or(0, |summary| summary.through_seq.saturating_add(1)));
+        (from <= through).then_some((from, through))
+    }
+}

@@ -1,0 +1,128 @@
+//! The context rules, on transcripts that are written once and rendered in every shape.
+
+mod cases;
+mod checker;
+mod properties;
+mod shapes;
+mod stability;
+
+use serde_json::Value;
+
+use super::*;
+use crate::entry::{Draft, Fields, Stamp};
+use crate::message::{self, Facts, Kind};
+use crate::op::OpId;
+
+/// A session in memory.
+#[derive(Clone, Default)]
+struct Chat {
+    entries: Vec<Entry>,
+    dropped: Load,
+    system_prompt: Option<&'static str>,
+    summary: Option<(String, Seq)>,
+    upcoming: Option<(String, Seq)>,
+    prefix_changed_at: Seq,
+}
+
+impl Chat {
+    fn of(messages: &[Value]) -> Self {
+        let mut chat = Self::default();
+        messages.iter().for_each(|message| chat.push(message, None));
+        chat
+    }
+
+    /// The entry's id is its seq.
+    fn push(&mut self, message: &Value, tokens: Option<u32>) {
+        let seq = self.entries.last().map_or(1, |last| last.seq + 1);
+        let (id, message) = (seq.to_string(), message.to_string());
+        let analysis = message::analyze(&message);
+        let draft = Draft::new(Fields {
+            id: Some(&id),
+            tokens: tokens.unwrap_or(analysis.tokens),
+            facts: &analysis.facts,
+            message: &message,
+            ..Fields::default()
+        });
+        let (op, micros) = (OpId(0), 0);
+        self.entries.push(draft.stamped(Stamp { seq, op, micros }));
+    }
+
+    fn pinned(&self) -> usize {
+        let is_system = |entry: &&Entry| Facts::read(entry.facts()).kind() == Kind::System;
+        self.entries.iter().take_while(is_system).count()
+    }
+
+    fn source(&self) -> Source<'_> {
+        let (pinned, tail) = self.entries.split_at(self.pinned());
+        fn recap(summary: &Option<(String, Seq)>) -> Option<Recap<'_>> {
+            summary.as_ref().map(|(text, through_seq)| Recap {
+                text,
+                tokens: summary_tokens(text),
+                through_seq: *through_seq,
+            })
+        }
+        Source {
+            pinned,
+            tail,
+            first_seq: tail.first().map_or(0, |first| first.seq),
+            stored: total(&self.entries),
+            dropped: self.dropped,
+            system_prompt: self.system_prompt.map(|text| Counted {
+                text,
+                tokens: message::MESSAGE_TOKENS + message::count_tokens(text),
+            }),
+            summary: recap(&self.summary),
+            upcoming: recap(&self.upcoming),
+            prefix_changed_at: self.prefix_changed_at,
+        }
+    }
+
+    /// The context, or the tokens needed. The tail is read in growing pieces, as asked for.
+    fn context(&self, request: Request) -> Result<Value, u64> {
+        let whole = self.source();
+        let lengths = (0..).map(|power| (1 << power).min(whole.tail.len()));
+        let mut plans = lengths.map(|length| {
+            let tail = &whole.tail[whole.tail.len() - length..];
+            plan(Source { tail, ..whole }, request)
+        });
+        let plan = plans.by_ref().take(20).find_map(Result::ok).unwrap();
+        if let Some(needed) = plan.needed_tokens() {
+            return Err(needed);
+        }
+        let mut out = Vec::new();
+        plan.write("v", &mut out);
+        Ok(serde_json::from_slice(&out).unwrap())
+    }
+
+    fn messages(&self, request: Request) -> Vec<Value> {
+        let mut context = self.context(request).unwrap();
+        serde_json::from_value(context["messages"].take()).unwrap()
+    }
+
+    fn drop_overflow(&mut self, request: Request) {
+        let due = due(self.source(), request.max_messages, request.max_tokens).unwrap();
+        let end = (self.entries).partition_point(|entry| Some(entry.seq) <= due.droppable_through);
+        let pinned = self.pinned();
+        let gone: Vec<Entry> = self.entries.drain(pinned..end.max(pinned)).collect();
+        self.dropped = self.dropped + total(&gone);
+        self.prefix_changed_at = due.prefix_changed_at;
+    }
+}
+
+fn total(entries: &[Entry]) -> Load {
+    Load {
+        messages: entries.len() as u64,
+        tokens: entries.iter().map(|entry| u64::from(entry.tokens)).sum(),
+    }
+}
+
+fn brim(max_messages: u32, max_tokens: Option<u32>) -> Request<'static> {
+    Request {
+        stable: false,
+        ..Request::within(max_messages, max_tokens)
+    }
+}
+
+fn words(count: usize) -> String {
+    vec!["word"; count].join(" ")
+}
