@@ -223,6 +223,10 @@ impl Entry {
         message.strip_prefix(opening).map(str::as_bytes) == Some(rest)
     }
 
+    pub fn same_message(&self, other: &Self) -> bool {
+        self.message_parts() == other.message_parts()
+    }
+
     pub fn write_message(&self, out: &mut Vec<u8>) {
         let (opening, rest) = self.message_parts();
         out.put_slice(opening.as_bytes());
@@ -276,14 +280,16 @@ pub fn write_entries(out: &mut Vec<u8>, entries: &[Entry]) {
     let envelope_bytes = 112;
     let size = |entry: &Entry| entry.record.len() + envelope_bytes;
     out.reserve(entries.iter().map(size).sum::<usize>() + envelope_bytes);
-    out.push(b'[');
-    for (at, entry) in entries.iter().enumerate() {
-        if at > 0 {
-            out.push(b',');
-        }
-        entry.write_json(out);
-    }
-    out.push(b']');
+    json::write_array(out, entries, Entry::write_json);
+}
+
+/// Appends the members `entries` and `hasMore`, and closes the object that they end.
+pub fn write_page(out: &mut Vec<u8>, entries: &[Entry], has_more: bool) {
+    out.put_slice(br#""entries":"#);
+    write_entries(out, entries);
+    out.put_slice(br#","hasMore":"#);
+    json::write(out, &has_more);
+    out.push(b'}');
 }
 
 pub fn minted_id(op: OpId, seq: Seq) -> String {

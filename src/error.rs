@@ -59,6 +59,9 @@ pub enum Error {
     NewerFormat(String),
     #[error("the store is unavailable ({0}); retry shortly")]
     Unavailable(String),
+    /// What was read has changed since. Use cases start again, so callers seldom see it.
+    #[error("the session is changing too fast for this request; retry shortly")]
+    Stale,
     #[error("{0}; retry shortly")]
     Busy(&'static str),
     #[error("the store has no room left ({0}); nothing was written. Free some or give it more")]
@@ -99,7 +102,7 @@ impl Error {
             Self::Internal(_) => (500, "internal"),
             Self::NewerFormat(_) => (500, "newer_format"),
             Self::Unavailable(_) => (503, "store_unavailable"),
-            Self::Busy(_) => (503, "busy"),
+            Self::Stale | Self::Busy(_) => (503, "busy"),
             Self::StoreFull(_) => (507, "store_full"),
         }
     }

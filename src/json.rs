@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
+use serde::de::SeqAccess;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -39,8 +40,14 @@ pub fn sanitize(document: Bytes, max_depth: usize) -> Result<Bytes> {
     Ok(mended.into())
 }
 
-/// Parses a sanitized document. The error names the field at fault.
+/// Parses a sanitized object. The error names the field at fault.
 pub fn parse<'a, T: Deserialize<'a>>(document: &'a [u8]) -> Result<T> {
+    // Serde would also read an array as a struct, field by field.
+    if !matches!(document.trim_ascii_start(), [b'{', ..]) {
+        serde_json::from_slice::<serde::de::IgnoredAny>(document)
+            .map_err(|error| Error::MalformedJson(error.to_string()))?;
+        return Err(Error::invalid("the body must be a JSON object"));
+    }
     let error = match serde_json::from_slice(document) {
         Ok(value) => return Ok(value),
         Err(error) => error,
@@ -118,6 +125,18 @@ pub fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     serde_json::to_writer(out, value).expect("our types serialize, and a Vec takes every write");
 }
 
+/// Appends an array whose items write themselves.
+pub fn write_array<T>(out: &mut Vec<u8>, items: &[T], write_item: impl Fn(&T, &mut Vec<u8>)) {
+    out.push(b'[');
+    for (at, item) in items.iter().enumerate() {
+        if at > 0 {
+            out.push(b',');
+        }
+        write_item(item, out);
+    }
+    out.push(b']');
+}
+
 /// `value` as JSON that can be embedded in another document.
 pub fn to_raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("our types serialize")
@@ -128,6 +147,41 @@ pub fn nullable<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     field: D,
 ) -> Result<Option<Option<T>>, D::Error> {
     Option::deserialize(field).map(Some)
+}
+
+/// An array that refuses to grow without bound while it is parsed: a body of five million `{}`
+/// would otherwise take many times its size before any limit was checked.
+pub fn bounded<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    const MOST_ITEMS: usize = 100_000;
+    struct Items<T>(Vec<T>);
+    impl<'de, T: Deserialize<'de>> serde::de::Visitor<'de> for Items<T> {
+        type Value = Option<Vec<T>>;
+
+        fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            out.write_str("an array")
+        }
+
+        fn visit_none<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_some<D: Deserializer<'de>>(self, array: D) -> Result<Self::Value, D::Error> {
+            array.deserialize_seq(self)
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<Self::Value, A::Error> {
+            while let Some(item) = array.next_element()? {
+                if self.0.len() == MOST_ITEMS {
+                    return Err(serde::de::Error::custom("too many items; send fewer"));
+                }
+                self.0.push(item);
+            }
+            Ok(Some(self.0))
+        }
+    }
+    field.deserialize_option(Items(Vec::new()))
 }
 
 /// Any JSON object of the caller's, compacted and otherwise verbatim.

@@ -17,6 +17,12 @@ impl OpId {
         std::array::from_fn(|at| b"0123456789abcdef"[(self.0 >> (60 - 4 * at)) as usize & 15])
     }
 
+    /// The id that the API showed as `text`. Any other text gives one that no write has.
+    pub fn parse(text: &str) -> Self {
+        let id = u64::from_str_radix(text, 16).ok().map(Self);
+        id.filter(|id| id.0 != 0 && id.is(text)).unwrap_or(Self(1))
+    }
+
     /// Whether `text` is this id as the API shows it.
     pub fn is(self, text: &str) -> bool {
         self.hex() == text.as_bytes()

@@ -1,0 +1,107 @@
+//! Addresses of users and sessions, and the rules for ids.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+
+const ANONYMOUS: &str = "anonymous";
+/// The control character keeps this apart from every id that a caller can send.
+const MEMORY_LOG: &str = "\u{1}memories";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct UserKey {
+    pub tenant: Arc<str>,
+    pub id: Arc<str>,
+}
+
+/// The owner is part of the address, so no code path can skip the owner check.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SessionKey {
+    pub user: UserKey,
+    pub id: Arc<str>,
+}
+
+impl UserKey {
+    pub fn parse(tenant: Arc<str>, id: &str, max_bytes: u16) -> Result<Self> {
+        check_id("userId", id, max_bytes)?;
+        if matches!(id, "undefined" | "null") {
+            return Err(Error::invalid(format!(
+                "`userId` is \"{id}\", which would pool every user whose id is unset; \
+                 send the real id, or \"{ANONYMOUS}\""
+            )));
+        }
+        let id = id.into();
+        Ok(Self { tenant, id })
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        &*self.id == ANONYMOUS
+    }
+
+    /// Refuses the user that has no index, for routes that span a user's sessions.
+    pub fn require_named(&self) -> Result<()> {
+        if self.is_anonymous() {
+            return Err(Error::invalid(
+                "`userId` is \"anonymous\", whose sessions are reached by id alone; \
+                 this route needs a named user",
+            ));
+        }
+        Ok(())
+    }
+
+    /// A session whose id was checked, or came from the store.
+    pub fn session(&self, id: &str) -> SessionKey {
+        SessionKey {
+            user: self.clone(),
+            id: id.into(),
+        }
+    }
+
+    pub fn minted_session(&self) -> SessionKey {
+        self.session(&format!("chat_{}", uuid::Uuid::new_v4()))
+    }
+
+    /// The log of the user's memories: a session that no list shows and no caller can name.
+    pub fn memory_log(&self) -> SessionKey {
+        self.session(MEMORY_LOG)
+    }
+}
+
+impl SessionKey {
+    /// Whether the session is in its user's index.
+    pub fn is_listed(&self) -> bool {
+        !self.user.is_anonymous() && &*self.id != MEMORY_LOG
+    }
+
+    /// An ownerless session's id is all that protects it, so it must be beyond guessing.
+    pub fn require_creatable(&self) -> Result<()> {
+        let uuid = self.id.strip_prefix("chat_").map(uuid::Uuid::try_parse);
+        let minted = matches!(uuid, Some(Ok(uuid)) if uuid.get_version_num() == 4);
+        if self.user.is_anonymous() && !minted {
+            return Err(minted_only());
+        }
+        Ok(())
+    }
+}
+
+pub fn minted_only() -> Error {
+    Error::invalid(
+        "the user \"anonymous\" takes minted session ids only; \
+         create the session with POST /sessions and no `sessionId`",
+    )
+}
+
+pub fn check_id(field: &str, id: &str, max_bytes: u16) -> Result<()> {
+    let fault = if id.is_empty() {
+        "is empty".into()
+    } else if id.len() > max_bytes.into() {
+        format!("is longer than {max_bytes} bytes")
+    } else if id.contains(char::is_control) {
+        "holds a control character".into()
+    } else if matches!(id, "." | "..") {
+        "is \".\" or \"..\", which no URL can carry".into()
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!("`{field}` {fault}")))
+}

@@ -1,0 +1,273 @@
+//! A session apart from its transcript: what the caller set, and what the service derived.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::str::FromStr;
+
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
+
+use crate::entry::Seq;
+use crate::error::{Error, Result};
+use crate::json::{self, Object};
+use crate::op::{Op, OpId};
+
+/// Stored as JSON, opaque to the store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// Tells this session from an earlier or later one under the same id.
+    pub incarnation: OpId,
+    pub revision: OpId,
+    pub created_at: u64,
+    pub ttl: Ttl,
+    pub window: Window,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title: Option<Title>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: Object,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub system_prompt: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub summary: Option<Summary>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped: Dropped,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edits: Edits,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Record {
+    pub fn new(op: Op, (ttl, window): (Ttl, Window)) -> Self {
+        Self {
+            incarnation: op.id,
+            revision: op.id,
+            created_at: op.micros / 1000,
+            ttl,
+            window,
+            title: None,
+            tags: Vec::new(),
+            metadata: Object::default(),
+            system_prompt: None,
+            summary: None,
+            dropped: Dropped::default(),
+            edits: Edits::default(),
+        }
+    }
+
+    pub fn decode(stored: &[u8]) -> Result<Self> {
+        serde_json::from_slice(stored).map_err(|_| Error::damaged("session record"))
+    }
+
+    pub fn encode(&self) -> Bytes {
+        let mut out = Vec::new();
+        json::write(&mut out, self);
+        out.into()
+    }
+
+    pub fn duties(&self) -> Duties {
+        Duties(
+            u8::from(self.title.is_none()) | u8::from(self.window.overflow == Overflow::Drop) << 1,
+        )
+    }
+
+    /// Withdraws what was derived from messages that the caller changed or removed, so that
+    /// their text does not live on in prompts.
+    pub fn withdraw_from(&mut self, seq: Seq) {
+        // A summary of dropped messages is the only copy of them.
+        let rebuildable = self.dropped.messages == 0;
+        self.summary
+            .take_if(|summary| rebuildable && seq <= summary.through_seq);
+    }
+
+    /// The caller cleared the transcript.
+    pub fn withdraw_all(&mut self) {
+        self.summary = None;
+        self.dropped = Dropped::default();
+        self.title
+            .take_if(|title| title.source != TitleSource::Caller);
+    }
+}
+
+/// What may be due after a write. It travels in the head, so an append needs no record to tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Duties(pub u8);
+
+impl Duties {
+    pub fn untitled(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    pub fn drops(self) -> bool {
+        self.0 & 2 != 0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Title {
+    pub text: String,
+    pub source: TitleSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TitleSource {
+    Caller,
+    /// The start of the first user message.
+    Opening,
+    Model,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub text: String,
+    /// The last message that the text covers.
+    pub through_seq: Seq,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Window {
+    pub max_messages: u32,
+    #[schema(required)]
+    pub max_tokens: Option<u32>,
+    pub overflow: Overflow,
+}
+
+/// What happens to messages that have left the window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    Keep,
+    Drop,
+}
+
+/// Totals of what `overflow: "drop"` has deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub messages: u64,
+    pub tokens: u64,
+}
+
+/// Where the latest changes other than appends began. With it, work that read the transcript
+/// earlier (a summary, a search index) learns how much of what it read still stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edits {
+    pub count: u64,
+    lowest_seqs: VecDeque<Seq>,
+}
+
+impl Edits {
+    const REMEMBERED: usize = 16;
+
+    pub fn note(&mut self, lowest_seq: Seq) {
+        self.count += 1;
+        self.lowest_seqs.push_front(lowest_seq);
+        self.lowest_seqs.truncate(Self::REMEMBERED);
+    }
+
+    /// Entries up to this seq are as they were when `count` was `earlier`; 0 if that is too long
+    /// ago to tell.
+    pub fn unchanged_through(&self, earlier: u64) -> Seq {
+        match self.count.checked_sub(earlier).map(|since| since as usize) {
+            Some(since) if since <= self.lowest_seqs.len() => {
+                let lowest = self.lowest_seqs.iter().take(since).min();
+                lowest.map_or(Seq::MAX, |seq| seq.saturating_sub(1))
+            }
+            _ => 0,
+        }
+    }
+}
+
+/// How long a session lives after its last use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Seconds(u32),
+    Never,
+}
+
+const TTL_FORM: &str = "whole seconds from 1 to 4294967295, or \"never\"";
+
+impl FromStr for Ttl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(0) => Err(format!("a TTL of 0 is ambiguous: give {TTL_FORM}")),
+            Ok(seconds) => Ok(Self::Seconds(seconds)),
+            Err(_) if text == "never" => Ok(Self::Never),
+            Err(_) => Err(format!("expected {TTL_FORM}")),
+        }
+    }
+}
+
+impl Serialize for Ttl {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Seconds(seconds) => out.serialize_u32(*seconds),
+            Self::Never => out.serialize_str("never"),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Ttl {
+    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl serde::de::Visitor<'_> for Visitor {
+            type Value = Ttl;
+
+            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str(TTL_FORM)
+            }
+
+            fn visit_u64<E: serde::de::Error>(self, seconds: u64) -> Result<Ttl, E> {
+                (itoa::Buffer::new().format(seconds).parse()).map_err(E::custom)
+            }
+
+            fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Ttl, E> {
+                let never = (text == "never").then_some(Ttl::Never);
+                never
+                    .ok_or_else(|| E::invalid_type(serde::de::Unexpected::Other("a string"), &self))
+            }
+        }
+        field.deserialize_any(Visitor)
+    }
+}
+
+impl ToSchema for Ttl {}
+
+impl utoipa::PartialSchema for Ttl {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Type};
+        let seconds = ObjectBuilder::new().schema_type(Type::Integer);
+        let never = ObjectBuilder::new().schema_type(Type::String);
+        OneOfBuilder::new()
+            .description(Some("Seconds that a session lives after its last use."))
+            .item(seconds.minimum(Some(1)).maximum(Some(u32::MAX)))
+            .item(never.enum_values(Some(["never"])))
+            .into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn edits_tell_what_still_stands() {
+        let mut edits = Edits::default();
+        edits.note(5);
+        edits.note(9);
+        let since = |edits: &Edits| [0, 1, 2].map(|earlier| edits.unchanged_through(earlier));
+        assert_eq!(since(&edits), [4, 8, Seq::MAX]);
+        (0..Edits::REMEMBERED).for_each(|_| edits.note(20));
+        assert_eq!(since(&edits), [0, 0, 19]);
+    }
+}

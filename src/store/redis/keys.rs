@@ -1,0 +1,105 @@
+//! The names of a user's and a session's keys. The Lua files say what each holds.
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use redis::Cmd;
+
+use super::scripts::{Script, Sending};
+use crate::ids::{SessionKey, UserKey};
+use crate::op::OpId;
+
+/// What could end the hash tag early, or move the border between tenant and user.
+const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'{').add(b'}').add(b':');
+
+/// All keys start `prefix{tenant:user}:`, so one user's share a Cluster slot.
+pub struct Keys<'a> {
+    stem: String,
+    session: &'a str,
+    listed: bool,
+}
+
+impl<'a> Keys<'a> {
+    pub fn of_user(prefix: &str, user: &UserKey) -> Self {
+        Self::tagged(prefix, &[&user.tenant, &user.id])
+    }
+
+    pub fn of_session(prefix: &str, key: &'a SessionKey) -> Self {
+        let user = &key.user;
+        // Ownerless sessions share nothing, so they spread over the slots.
+        let keys = match user.is_anonymous() {
+            true => Self::tagged(prefix, &[&user.tenant, &user.id, &key.id]),
+            false => Self::of_user(prefix, user),
+        };
+        Self {
+            session: &key.id,
+            listed: key.is_listed(),
+            ..keys
+        }
+    }
+
+    fn tagged(prefix: &str, parts: &[&str]) -> Self {
+        let mut stem = String::with_capacity(96);
+        stem.push_str(prefix);
+        for (at, part) in parts.iter().enumerate() {
+            stem.push(if at == 0 { '{' } else { ':' });
+            stem.extend(utf8_percent_encode(part, RESERVED));
+        }
+        stem.push_str("}:");
+        Self {
+            stem,
+            session: "",
+            listed: false,
+        }
+    }
+
+    pub fn active(&self) -> String {
+        [&self.stem, "active"].concat()
+    }
+
+    pub fn log(&self) -> String {
+        self.log_of(self.session)
+    }
+
+    pub fn log_of(&self, session: &str) -> String {
+        [&self.stem, "log:", session].concat()
+    }
+
+    pub fn aux(&self) -> String {
+        [&self.stem, "aux:", self.session].concat()
+    }
+
+    /// A call to a script that starts with `user.lua`, ready for its arguments.
+    pub fn user_call(&self, script: &Script, sending: Sending) -> Cmd {
+        self.call(script, sending, &[])
+    }
+
+    /// A call to a script that starts with `session.lua`, ready for `ARGV[2]`.
+    pub fn session_call(&self, script: &Script, sending: Sending) -> Cmd {
+        self.staging_call(script, sending, None)
+    }
+
+    pub fn staging_call(&self, script: &Script, sending: Sending, op: Option<OpId>) -> Cmd {
+        let staging = op.map(|op| op.to_string()).unwrap_or_default();
+        let names = [
+            ["log:", self.session],
+            ["aux:", self.session],
+            ["receipts:", self.session],
+            ["staged-log:", &staging],
+            ["staged-aux:", &staging],
+        ];
+        let mut call = self.call(script, sending, &names[..if op.is_some() { 5 } else { 3 }]);
+        call.arg(if self.listed { self.session } else { "" });
+        call
+    }
+
+    fn call(&self, script: &Script, sending: Sending, more: &[[&str; 2]]) -> Cmd {
+        let of_user = [["active", ""], ["expiry", ""], ["feed", ""], ["claims", ""]];
+        let mut call = script.call(sending, of_user.len() + more.len());
+        let mut key = String::with_capacity(self.stem.len() + 16 + self.session.len());
+        for [kind, id] in of_user.iter().chain(more) {
+            key.clear();
+            key.extend([&self.stem, *kind, *id]);
+            call.arg(&key);
+        }
+        call
+    }
+}

@@ -1,0 +1,178 @@
+//! Calls to Redis: each has a deadline, and survives a closed connection, a flushed script cache
+//! or a demoted primary. Every write is safe to send twice, which is what allows the retries.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deadpool::managed::{Manager, Object, Pool, PoolError};
+use parking_lot::RwLock;
+use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
+
+use super::scripts::Sending;
+use super::topology::{Connection, Topology};
+use crate::config::StoreConfig;
+use crate::error::{Error, Result};
+use crate::metrics::METRICS;
+
+/// A transfer past this size takes its own connection, so that chats don't queue behind it.
+pub const BULK_BYTES: usize = 256 * 1024;
+const ATTEMPTS: u32 = 4;
+
+pub struct Link {
+    pool: Pool<Topology>,
+    /// Multiplexed: calls in flight together share reads and writes on one socket.
+    shared: RwLock<Option<Arc<Connection>>>,
+    connecting: tokio::sync::Mutex<()>,
+    timeout: Duration,
+    pub address: String,
+}
+
+impl Link {
+    pub fn new(config: &StoreConfig) -> Result<Self> {
+        let (topology, address) = Topology::new(config)?;
+        let pool = Pool::builder(topology).max_size(config.pool_size.get() as usize);
+        Ok(Self {
+            pool: pool
+                .build()
+                .expect("a pool without timeouts needs no runtime"),
+            shared: RwLock::default(),
+            connecting: tokio::sync::Mutex::default(),
+            timeout: Duration::from_millis(config.timeout_ms.get().into()),
+            address,
+        })
+    }
+
+    /// One command that moves about `bytes`.
+    pub async fn one<T: redis::FromRedisValue>(
+        &self,
+        operation: &'static str,
+        bytes: usize,
+        command: impl Fn(Sending) -> Cmd + Sync,
+    ) -> Result<T> {
+        let build = |commands: &mut Pipeline, sending| {
+            commands.add_command(command(sending));
+        };
+        let reply = self.many(operation, bytes, build).await?.pop();
+        parse(reply.unwrap_or(Value::Nil))
+    }
+
+    /// Commands on one slot, in one round trip.
+    pub async fn many(
+        &self,
+        operation: &'static str,
+        bytes: usize,
+        build: impl Fn(&mut Pipeline, Sending) + Sync,
+    ) -> Result<Vec<Value>> {
+        let started = Instant::now();
+        let deadline = self.timeout + Duration::from_millis(50 * (bytes as u64 >> 20));
+        let attempts = self.attempts(bytes > BULK_BYTES, build);
+        let outcome = match tokio::time::timeout(deadline, attempts).await {
+            Ok(outcome) => outcome.map_err(classify),
+            Err(_) => {
+                // A peer that vanished sends no reset, so silence is the only sign.
+                self.discard_connections();
+                Err(Error::Unavailable("Redis did not answer in time".into()))
+            }
+        };
+        METRICS.store_call(operation, started, &outcome);
+        outcome
+    }
+
+    async fn attempts(
+        &self,
+        bulk: bool,
+        build: impl Fn(&mut Pipeline, Sending),
+    ) -> RedisResult<Vec<Value>> {
+        let (mut sending, mut attempt) = (Sending::Hash, 1);
+        loop {
+            let mut commands = Pipeline::with_capacity(3);
+            build(&mut commands, sending);
+            let outcome = match bulk {
+                true => Box::pin(self.send_alone(&commands)).await,
+                false => self.send_shared(&commands).await,
+            };
+            match outcome {
+                Err(error) if attempt < ATTEMPTS && error.code() == Some("NOSCRIPT") => {
+                    sending = Sending::Source;
+                }
+                Err(error) if attempt < ATTEMPTS && needs_new_connection(&error) => {}
+                outcome => return outcome,
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn send_shared(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
+        let current = self.shared.read().clone();
+        let shared = match current {
+            Some(shared) => shared,
+            None => Box::pin(self.connect_shared()).await?,
+        };
+        let outcome = Connection::clone(&shared).send(commands).await;
+        if outcome.as_ref().is_err_and(needs_new_connection) {
+            (self.shared.write()).take_if(|current| Arc::ptr_eq(current, &shared));
+        }
+        outcome
+    }
+
+    async fn connect_shared(&self) -> RedisResult<Arc<Connection>> {
+        let _one_at_a_time = self.connecting.lock().await;
+        if let Some(shared) = self.shared.read().clone() {
+            return Ok(shared);
+        }
+        let shared = Arc::new(self.pool.manager().create().await?);
+        *self.shared.write() = Some(shared.clone());
+        Ok(shared)
+    }
+
+    async fn send_alone(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
+        let mut connection = self.pool.get().await.map_err(|error| match error {
+            PoolError::Backend(error) => error,
+            other => std::io::Error::other(other.to_string()).into(),
+        })?;
+        let outcome = connection.send(commands).await;
+        if outcome.as_ref().is_err_and(needs_new_connection) {
+            drop(Object::take(connection));
+            self.discard_connections();
+        }
+        outcome
+    }
+
+    fn discard_connections(&self) {
+        *self.shared.write() = None;
+        self.pool.retain(|_, _| false);
+    }
+}
+
+pub fn parse<T: redis::FromRedisValue>(reply: Value) -> Result<T> {
+    redis::from_redis_value(reply).map_err(|_| Error::damaged("Redis value"))
+}
+
+fn needs_new_connection(error: &RedisError) -> bool {
+    error.is_io_error() || error.is_unrecoverable_error() || says(error, "READONLY")
+}
+
+/// Redis 6.2 buries the code of an error that a script met in the text of its own.
+fn says(error: &RedisError, code: &str) -> bool {
+    error.code() == Some(code) || error.detail().is_some_and(|detail| detail.contains(code))
+}
+
+fn classify(error: RedisError) -> Error {
+    let newer = error
+        .detail()
+        .and_then(|text| text.split_once("NEWERFORMAT "));
+    let format = newer.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    if let Some(Err(refusal)) = format.map(crate::store::check_format) {
+        return refusal;
+    }
+    if says(&error, "OOM") {
+        Error::StoreFull("Redis has reached maxmemory".into())
+    } else if says(&error, "MISCONF") {
+        Error::StoreFull("Redis cannot write to its disk".into())
+    } else {
+        // An unknown command's error quotes its arguments, which may hold a message.
+        let text = error.to_string();
+        let cause = text.split(", with args").next().unwrap_or_default();
+        Error::Unavailable(format!("Redis: {cause}"))
+    }
+}

@@ -1,0 +1,102 @@
+-- Follows user.lua in every script that works on one session.
+--
+-- KEYS[5]  log       list: the record, the entries, then the head. One key, so that an eviction
+--                    takes all of a session or none, and one LRANGE reads a consistent tail.
+-- KEYS[6]  aux       hash, all derived: 'i' id -> seq, 'a' seq -> attachment, 'ok' if no id is missing
+-- KEYS[7]  receipts  hash: idempotency records and leases
+-- ARGV[1]  the session's id, or '' if it is in no index
+local LOG, AUX, RECEIPTS = KEYS[5], KEYS[6], KEYS[7]
+local ID = ARGV[1]
+local HEAD = '>Bc8c8I4I4I7I7I7I8I7I4I2BB'
+
+local function decode_head(raw)
+  if raw:byte() ~= 1 then error('NEWERFORMAT ' .. raw:byte() .. ' ') end
+  local _, epoch, version, count, last_seq, tokens, bytes, written, active, expires, ttl, grace,
+    duties, has_ids = struct.unpack(HEAD, raw)
+  return { epoch = epoch, version = version, count = count, last_seq = last_seq, tokens = tokens,
+    bytes = bytes, written = written, active = active, expires = expires, ttl = ttl, grace = grace,
+    duties = duties, has_ids = has_ids }
+end
+
+local function encode_head(h)
+  return struct.pack(HEAD, 1, h.epoch, h.version, h.count, h.last_seq, h.tokens, h.bytes, h.written,
+    h.active, h.expires, h.ttl, h.grace, h.duties, h.has_ids)
+end
+
+local function load_head()
+  local raw = call('LINDEX', LOG, '-1')
+  return raw and decode_head(raw)
+end
+
+-- Erase finds sessions through the index, so one that an eviction took out of it is gone.
+local function is_reachable()
+  return ID == '' or call('ZSCORE', ACTIVE, ID) or call('ZSCORE', EXPIRY, ID)
+end
+
+local function announce(id)
+  call('XADD', FEED, 'NOMKSTREAM', 'MAXLEN', '~', '1000', '*', 's', id)
+end
+
+local function remove_session()
+  call('UNLINK', LOG, AUX, RECEIPTS)
+  if ID ~= '' and call('ZREM', ACTIVE, ID) + call('ZREM', EXPIRY, ID) > 0 then
+    settle_index(clock())
+    if call('EXISTS', ACTIVE) == 0 then call('DEL', CLAIMS, FEED) end
+  end
+end
+
+local function slide_is_due(h, now)
+  return h.ttl ~= 0 and h.expires < now + h.ttl * 1000
+end
+
+-- The caller stores the head.
+local function slide(h, now)
+  h.expires = h.ttl == 0 and 0 or now + h.ttl * 1000 + h.grace
+  expire_at(LOG, h.expires)
+  expire_at(AUX, h.expires)
+  expire_at(RECEIPTS, sooner(h.expires, now + LONGEST_RECEIPT))
+  if ID ~= '' then
+    call('ZADD', ACTIVE, h.active, ID)
+    call('ZADD', EXPIRY, h.expires == 0 and '+inf' or h.expires, ID)
+    settle_index(now)
+  end
+end
+
+-- The id that the caller gave, from a draft that starts at byte `at`.
+local function given_id(record, at)
+  return record:byte(at) % 2 == 1 and struct.unpack('>I2c0', record, at + 1)
+end
+
+local function index_ids(hash, records, from)
+  for at = from, #records do
+    local id = given_id(records[at], 20)
+    if id then call('HSET', hash, 'i' .. id, (struct.unpack('>I4', records[at]))) end
+  end
+end
+
+-- Rebuilds the index of ids if it was evicted.
+local function ensure_ids(h)
+  if h.has_ids == 0 or call('HEXISTS', AUX, 'ok') == 1 then return end
+  for from = 1, h.count, 500 do
+    index_ids(AUX, call('LRANGE', LOG, from, math.min(from + 499, h.count)), 1)
+  end
+  call('HSET', AUX, 'ok', '')
+  expire_at(AUX, h.expires)
+end
+
+-- How many entries have a seq up to this one. Only gaps in the seqs make this search.
+local function rank(h, seq)
+  local high = math.min(seq, h.count)
+  local low = math.min(high, math.max(0, h.count - math.max(0, h.last_seq - seq)))
+  while low < high do
+    local middle = math.ceil((low + high) / 2)
+    if struct.unpack('>I4', call('LINDEX', LOG, middle)) <= seq then low = middle else high = middle - 1 end
+  end
+  return low
+end
+
+local function push_all(list, values, from)
+  for at = from, #values, 1000 do
+    call('RPUSH', list, unpack(values, at, math.min(at + 999, #values)))
+  end
+end

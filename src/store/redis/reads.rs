@@ -1,0 +1,226 @@
+//! Reads. Entries come back by plain `LRANGE`, never through Lua or `MULTI`: the one is slow for
+//! bodies, and Redis refuses the other at maxmemory. Epochs show whether a pipeline saw one state.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use redis::{Pipeline, Value};
+
+use super::keys::Keys;
+use super::link::parse;
+use super::{RedisStore, scripts};
+use crate::entry::Entry;
+use crate::error::{Error, Result};
+use crate::ids::{SessionKey, UserKey};
+use crate::op::now_ms;
+use crate::store::{Head, Listed, Position, Side, Tail, TailRead};
+
+impl RedisStore {
+    pub(super) async fn read_tail(
+        &self,
+        key: &SessionKey,
+        read: TailRead<'_>,
+    ) -> Result<Option<Tail>> {
+        let keys = Keys::of_session(&self.prefix, key);
+        let slides = |head: &Head| read.touch && head.slide_is_due(self.now());
+        let from = -i64::from(read.entries) - 1;
+        let bytes = read.known.map_or(0, |head| estimate(head, read.entries));
+
+        // The usual read runs no script: it has only to confirm what this process holds.
+        if read.known.is_some_and(|head| !slides(head)) {
+            let build = |commands: &mut Pipeline, _| {
+                commands.lrange(keys.log(), from as isize, -1);
+                if key.is_listed() {
+                    commands.zscore(keys.active(), &*key.id);
+                }
+            };
+            let mut replies = self.link.many("read", bytes, build).await?;
+            let reachable = replies.get(1) != Some(&Value::Nil);
+            match decode_tail(replies.swap_remove(0))? {
+                Some(tail) if reachable && !slides(&tail.head) => return Ok(Some(tail)),
+                _ => {}
+            }
+        }
+
+        let build = |commands: &mut Pipeline, sending| {
+            let touch = keys.session_call(&scripts::TOUCH, sending);
+            commands.add_command(touch).arg(read.touch);
+            commands.lrange(keys.log(), from as isize, -1);
+            if read.known.is_none() {
+                commands.lindex(keys.log(), 0);
+            }
+        };
+        let mut replies = self.link.many("read", bytes, build).await?.into_iter();
+        let mut next = || replies.next().unwrap_or(Value::Nil);
+        self.skew
+            .store(parse::<i64>(next())? - now_ms() as i64, Relaxed);
+        let Some(mut tail) = decode_tail(next())? else {
+            return Ok(None);
+        };
+        if read.known.is_none() {
+            tail.record = Some(record_of(&tail.head, next()).ok_or(Error::Stale)?);
+        }
+        Ok(Some(tail))
+    }
+
+    pub(super) async fn read_range(
+        &self,
+        key: &SessionKey,
+        head: &Head,
+        side: Side,
+        limit: u32,
+    ) -> Result<Vec<Entry>> {
+        let keys = Keys::of_session(&self.prefix, key);
+        let seq = match side {
+            Side::Before(seq) => seq.saturating_sub(1),
+            Side::After(seq) => seq,
+        };
+        let rank: u32 = if seq == 0 || seq >= head.last_seq || head.count == head.last_seq {
+            seq.min(head.count)
+        } else {
+            let rank = |sending| keys.session_call(&scripts::RANK, sending).arg(seq).take();
+            self.link.one("range", 0, rank).await?
+        };
+        // The record is element 0, so the entry of rank n is element n.
+        let (first, last) = match side {
+            Side::Before(_) => (rank.saturating_sub(limit) + 1, rank),
+            Side::After(_) => (rank + 1, rank.saturating_add(limit).min(head.count)),
+        };
+        let build = |commands: &mut Pipeline, _| {
+            commands.lrange(keys.log(), first as isize, last as isize);
+            commands.lindex(keys.log(), -1);
+        };
+        let mut replies = self
+            .link
+            .many("range", estimate(head, limit), build)
+            .await?;
+        let now = replies.pop().and_then(bytes_of).ok_or(Error::Stale)?;
+        let now = Head::decode(&now)?;
+        if now.epoch != head.epoch || now.count < head.count {
+            return Err(Error::Stale);
+        }
+        elements(replies.swap_remove(0))
+            .map(Entry::decode)
+            .collect()
+    }
+
+    pub(super) async fn read_list(
+        &self,
+        user: &UserKey,
+        mut after: Option<Position>,
+        limit: u32,
+    ) -> Result<Vec<Listed>> {
+        let keys = Keys::of_user(&self.prefix, user);
+        let mut listed = Vec::new();
+        while listed.len() < limit as usize {
+            let wanted = limit as usize - listed.len();
+            let positions = self.index_page(&keys, after.as_ref(), wanted).await?;
+            let Some(last) = positions.last().cloned() else {
+                break;
+            };
+            let is_last_page = positions.len() < wanted;
+            let build = |commands: &mut Pipeline, _| {
+                for position in &positions {
+                    let log = keys.log_of(&position.id);
+                    commands.lindex(&log, -1).lindex(&log, 0);
+                }
+            };
+            let replies = self.link.many("list", 0, build).await?;
+            let mut replies = replies.into_iter().map(bytes_of);
+            for position in positions {
+                match (replies.next().flatten(), replies.next().flatten()) {
+                    (Some(head), Some(record)) if record.len() > EPOCH_BYTES => {
+                        listed.push(Listed {
+                            position,
+                            head: Head::decode(&head)?,
+                            record: record.slice(EPOCH_BYTES..),
+                        })
+                    }
+                    _ => self.shed(&user.session(&position.id)).await?,
+                }
+            }
+            if is_last_page {
+                break;
+            }
+            after = Some(last);
+        }
+        Ok(listed)
+    }
+
+    async fn index_page(
+        &self,
+        keys: &Keys<'_>,
+        after: Option<&Position>,
+        wanted: usize,
+    ) -> Result<Vec<Position>> {
+        let page = |sending| {
+            let after = after.map(|after| (after.active_at, &after.id));
+            keys.user_call(&scripts::LIST, sending)
+                .arg(wanted)
+                .arg(after)
+                .take()
+        };
+        let members: Vec<(String, f64)> = self.link.one("list", 0, page).await?;
+        let positions = members.into_iter().map(|(id, score)| Position {
+            active_at: score as u64,
+            id,
+        });
+        let follows = |position: &Position| after.is_none_or(|after| position < after);
+        Ok(positions.filter(follows).take(wanted).collect())
+    }
+
+    /// Takes an evicted session out of the index.
+    async fn shed(&self, key: &SessionKey) -> Result<()> {
+        let keys = Keys::of_session(&self.prefix, key);
+        let touch = |sending| {
+            keys.session_call(&scripts::TOUCH, sending)
+                .arg(false)
+                .take()
+        };
+        self.link.one("list", 0, touch).await
+    }
+}
+
+/// The stored record starts with the epoch that wrote it.
+const EPOCH_BYTES: usize = 8;
+
+fn record_of(head: &Head, reply: Value) -> Option<Bytes> {
+    let stored = bytes_of(reply)?;
+    (stored.starts_with(&head.epoch.0.to_be_bytes())).then(|| stored.slice(EPOCH_BYTES..))
+}
+
+fn decode_tail(reply: Value) -> Result<Option<Tail>> {
+    let mut elements = elements(reply);
+    let Some(head) = elements.next_back() else {
+        return Ok(None);
+    };
+    let head = Head::decode(&head)?;
+    // A range longer than the transcript starts with the record.
+    let record = elements.len().saturating_sub(head.count as usize);
+    let mut entries = Vec::with_capacity(elements.len());
+    for element in elements.skip(record) {
+        entries.push(Entry::decode(element)?);
+    }
+    Ok(Some(Tail {
+        head,
+        record: None,
+        entries,
+    }))
+}
+
+fn elements(reply: Value) -> impl DoubleEndedIterator<Item = Bytes> + ExactSizeIterator {
+    let values = reply.into_sequence().unwrap_or_default();
+    (values.into_iter()).map(|value| bytes_of(value).unwrap_or_default())
+}
+
+pub(super) fn bytes_of(reply: Value) -> Option<Bytes> {
+    match reply {
+        Value::BulkString(bytes) => Some(bytes.into()),
+        _ => None,
+    }
+}
+
+/// The likely size of `entries` of the session's entries.
+fn estimate(head: &Head, entries: u32) -> usize {
+    (head.bytes / u64::from(head.count.max(1)) * u64::from(entries.min(head.count))) as usize
+}

@@ -1,0 +1,268 @@
+//! One SQLite connection on its own thread. Writes that wait together share a transaction, and
+//! so one sync; none is answered before that sync.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::oneshot;
+
+use crate::error::{Error, Result};
+use crate::metrics::METRICS;
+use crate::store::{FORMAT, check_format};
+
+const SETTINGS: &str = "
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY;
+    PRAGMA cache_size = -16384;
+    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 33554432;";
+
+/// A transaction that has run this long commits, so that long jobs don't hold up the others.
+const LONGEST_BATCH: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Runs between transactions, and so sees only what is synced.
+    Read,
+    Write,
+}
+
+#[derive(Clone)]
+pub struct Database(Arc<Worker>);
+
+struct Worker {
+    jobs: Option<mpsc::Sender<Box<dyn Job>>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for Worker {
+    /// Lets SQLite fold its log into the file before the process ends.
+    fn drop(&mut self) {
+        self.jobs = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Database {
+    /// Opens `sqlite://PATH` or `memory:`.
+    pub fn open(url: &str) -> Result<Self> {
+        let path =
+            (url.strip_prefix("sqlite:")).map(|path| path.strip_prefix("//").unwrap_or(path));
+        let cannot_open = |cause: &dyn std::fmt::Display| {
+            Error::Internal(format!("cannot open {}: {cause}", path.unwrap_or(url)))
+        };
+        let lock = (path
+            .map(|path| create_and_lock(Path::new(path)))
+            .transpose())
+        .map_err(|error| cannot_open(&error))?;
+        let connection = connect(path).map_err(|error| match error {
+            Error::Unavailable(cause) => cannot_open(&cause),
+            other => cannot_open(&other),
+        })?;
+        let (jobs, queue) = mpsc::channel();
+        let thread = std::thread::Builder::new()
+            .name("sqlite".into())
+            .spawn(move || {
+                serve(connection, &queue);
+                drop(lock);
+            });
+        Ok(Self(Arc::new(Worker {
+            jobs: Some(jobs),
+            thread: Some(thread.map_err(|error| cannot_open(&error))?),
+        })))
+    }
+
+    /// Runs `work` on the database's thread. A write's may run twice, after a rollback.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        operation: &'static str,
+        access: Access,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run_then(operation, access, work, |_| ()).await
+    }
+
+    /// Like [`Self::run`]. Once the work is synced, and before any other job or answer, `then`
+    /// runs on the same thread, even if the caller has gone.
+    pub async fn run_then<T: Send + 'static>(
+        &self,
+        operation: &'static str,
+        access: Access,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
+        then: impl FnOnce(&T) + Send + 'static,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let (reply, answer) = oneshot::channel();
+        let job = Box::new(Pending {
+            access,
+            work,
+            then,
+            value: None,
+            reply,
+        });
+        // If the thread is gone, so is `reply`, and that is reported below.
+        let _ = self.0.jobs.as_ref().map(|jobs| jobs.send(job));
+        let stopped = || Err(Error::Unavailable("the database has stopped".into()));
+        let outcome = answer.await.unwrap_or_else(|_| stopped());
+        METRICS.store_call(operation, started, &outcome);
+        outcome
+    }
+}
+
+/// Heads are cached in process, so a second service on the file would serve stale ones. The lock
+/// is on a file of its own, which leaves the database open to backup tools.
+fn create_and_lock(path: &Path) -> std::io::Result<File> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut private = OpenOptions::new();
+    private.create(true).append(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
+    let lock = private.open(path.with_added_extension("lock"))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => {
+            std::io::Error::other("another threadkeep is using it; replicas need Redis")
+        }
+        TryLockError::Error(error) => error,
+    })?;
+    private.open(path)?;
+    Ok(lock)
+}
+
+fn connect(path: Option<&str>) -> Result<Connection> {
+    let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
+    let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    check_format(format)?;
+    connection.execute_batch(SETTINGS)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    if format == 0 {
+        connection.pragma_update(None, "user_version", FORMAT)?;
+    }
+    Ok(connection)
+}
+
+trait Job: Send {
+    fn access(&self) -> Access;
+    fn run(&mut self, connection: &Connection) -> Result<()>;
+    fn finish(self: Box<Self>, outcome: Result<()>);
+}
+
+struct Pending<T, Work, Then> {
+    access: Access,
+    work: Work,
+    then: Then,
+    value: Option<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<T, Work, Then> Job for Pending<T, Work, Then>
+where
+    T: Send,
+    Work: Fn(&Connection) -> Result<T> + Send,
+    Then: FnOnce(&T) + Send,
+{
+    fn access(&self) -> Access {
+        self.access
+    }
+
+    fn run(&mut self, connection: &Connection) -> Result<()> {
+        self.value = Some((self.work)(connection)?);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, outcome: Result<()>) {
+        let Self {
+            value, then, reply, ..
+        } = *self;
+        let outcome = outcome.map(|()| value.expect("the job ran"));
+        let _ = reply.send(outcome.inspect(then));
+    }
+}
+
+fn serve(connection: Connection, queue: &mpsc::Receiver<Box<dyn Job>>) {
+    let mut reads = Vec::new();
+    while let Ok(first) = queue.recv() {
+        let started = Instant::now();
+        let mut writes = Vec::new();
+        let mut outcome = Ok(());
+        for mut job in [first].into_iter().chain(queue.try_iter()) {
+            if job.access() == Access::Write {
+                let begun = if writes.is_empty() {
+                    begin(&connection)
+                } else {
+                    Ok(())
+                };
+                outcome = begun.and_then(|()| job.run(&connection));
+                writes.push(job);
+            } else if writes.is_empty() {
+                let outcome = job.run(&connection);
+                job.finish(outcome);
+            } else {
+                reads.push(job);
+            }
+            if outcome.is_err() || started.elapsed() > LONGEST_BATCH {
+                break;
+            }
+        }
+        if !writes.is_empty() {
+            finish_batch(&connection, writes, outcome);
+        }
+        for mut job in reads.drain(..) {
+            let outcome = job.run(&connection);
+            job.finish(outcome);
+        }
+    }
+}
+
+fn finish_batch(connection: &Connection, writes: Vec<Box<dyn Job>>, outcome: Result<()>) {
+    let outcome = end(connection, outcome);
+    // One job's failure, such as a message too large for the disk, must not fail the rest.
+    let run_singly = outcome.is_err() && writes.len() > 1;
+    for mut job in writes {
+        let outcome = match run_singly {
+            true => end(
+                connection,
+                begin(connection).and_then(|()| job.run(connection)),
+            ),
+            false => outcome.clone(),
+        };
+        job.finish(outcome);
+    }
+}
+
+fn begin(connection: &Connection) -> Result<()> {
+    connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+    Ok(())
+}
+
+fn end(connection: &Connection, outcome: Result<()>) -> Result<()> {
+    let commit = || connection.prepare_cached("COMMIT")?.execute([]);
+    let outcome = outcome.and_then(|()| Ok(commit().map(drop)?));
+    if !connection.is_autocommit() {
+        connection.execute_batch("ROLLBACK")?;
+    }
+    outcome
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let extended = error.sqlite_error().map(|error| error.extended_code);
+        // A quota or a file size limit comes as a failed write rather than as a full disk.
+        let no_room = [
+            rusqlite::ffi::SQLITE_IOERR_WRITE,
+            rusqlite::ffi::SQLITE_IOERR_SHMSIZE,
+        ];
+        if error.sqlite_error_code() == Some(ErrorCode::DiskFull)
+            || extended.is_some_and(|code| no_room.contains(&code.get()))
+        {
+            return Self::StoreFull(format!("SQLite: {error}"));
+        }
+        Self::Unavailable(format!("SQLite: {error}"))
+    }
+}

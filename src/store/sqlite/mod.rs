@@ -1,0 +1,334 @@
+//! The embedded store: SQLite in WAL mode, in a file or in memory.
+
+mod database;
+mod recent;
+mod rows;
+mod sweep;
+mod writes;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use rusqlite::{Connection, params};
+
+pub use self::database::{Access, Database};
+use self::recent::Recent;
+use self::rows::Row;
+use super::{
+    Changes, Claim, Guard, Head, Image, Listed, Position, Receipt, Scope, Side, Store, Tail,
+    TailRead, Write, Written,
+};
+use crate::entry::{Entry, Seq};
+use crate::error::{Error, Result};
+use crate::ids::{SessionKey, UserKey};
+use crate::op::now_ms;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+
+pub struct SqliteStore {
+    database: Database,
+    recent: Arc<Recent>,
+}
+
+impl SqliteStore {
+    pub async fn start(database: Database) -> Result<Arc<Self>> {
+        let schema = |db: &Connection| Ok(db.execute_batch(include_str!("schema.sql"))?);
+        database.run("start", Access::Write, schema).await?;
+        let recent = Arc::new(Recent::new());
+        let store = Arc::new(Self { database, recent });
+        tokio::spawn(keep_sweeping(Arc::downgrade(&store)));
+        Ok(store)
+    }
+
+    /// Runs `work` on the session's row, if it has one.
+    async fn with_row<T: Send + 'static>(
+        &self,
+        operation: &'static str,
+        access: Access,
+        key: &SessionKey,
+        work: impl Fn(&Connection, Row) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let key = key.clone();
+        let found =
+            move |db: &Connection| rows::find(db, &key)?.map(|row| work(db, row)).transpose();
+        self.database.run(operation, access, found).await
+    }
+
+    /// What to do once a write is synced.
+    fn on_written(&self, key: &SessionKey) -> impl FnOnce(&Written) + Send + use<> {
+        let (recent, key) = (self.recent.clone(), key.clone());
+        move |written| {
+            if let Written::Applied { head, .. } = written {
+                recent.changed(key, Some(*head));
+            }
+        }
+    }
+
+    async fn read_tail(
+        &self,
+        key: &SessionKey,
+        read: TailRead<'_>,
+        access: Access,
+    ) -> Result<Option<Tail>> {
+        let (limit, with_record, found) = (read.entries, read.known.is_none(), key.clone());
+        let work = move |db: &Connection| {
+            let Some(row) = rows::find(db, &found)? else {
+                return Ok(None);
+            };
+            let mut head = row.head;
+            if access == Access::Write {
+                head.slide(now_ms());
+                writes::store_head(db, &found, &row, &head)?;
+            }
+            Ok(Some(Tail {
+                head,
+                record: if with_record {
+                    rows::record(db, row.id)?
+                } else {
+                    None
+                },
+                entries: rows::entries(db, &row, Side::Before(Seq::MAX), limit)?,
+            }))
+        };
+        let (recent, key) = (self.recent.clone(), key.clone());
+        let then = move |tail: &Option<Tail>| recent.saw(key, tail.as_ref().map(|tail| tail.head));
+        self.database.run_then("read", access, work, then).await
+    }
+}
+
+async fn keep_sweeping(store: Weak<SqliteStore>) {
+    while let Some(database) = store.upgrade().map(|store| store.database.clone()) {
+        if let Err(error) = sweep::sweep(&database).await {
+            tracing::warn!(%error, "expired sessions could not be swept");
+        }
+        drop(database);
+        tokio::time::sleep(SWEEP_EVERY).await;
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn tail(&self, key: &SessionKey, read: TailRead<'_>) -> Result<Option<Tail>> {
+        let slides = |head: &Head| read.touch && head.slide_is_due(now_ms());
+        let current = (self.recent.head(key)).filter(|&head| Row { id: 0, head }.is_live());
+        let unchanged = |head: &Head| {
+            read.known
+                .is_some_and(|known| Guard::exactly(known).admits(head))
+        };
+        let tail = match current.filter(unchanged) {
+            Some(head) => Some(Tail {
+                head,
+                record: None,
+                entries: Vec::new(),
+            }),
+            None => self.read_tail(key, read, Access::Read).await?,
+        };
+        if !tail.as_ref().is_some_and(|tail| slides(&tail.head)) {
+            return Ok(tail);
+        }
+        match self.read_tail(key, read, Access::Write).await {
+            // A full disk must not stop reads.
+            Err(Error::StoreFull(_)) => Ok(tail),
+            slid => slid,
+        }
+    }
+
+    async fn range(
+        &self,
+        key: &SessionKey,
+        head: &Head,
+        side: Side,
+        limit: u32,
+    ) -> Result<Vec<Entry>> {
+        let head = *head;
+        let read = move |db: &Connection, row: Row| {
+            let entries = || rows::entries(db, &Row { head, ..row }, side, limit);
+            (row.head.epoch == head.epoch).then(entries).transpose()
+        };
+        let entries = self.with_row("range", Access::Read, key, read).await?;
+        entries.flatten().ok_or(Error::Stale)
+    }
+
+    async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
+        let owned: Vec<String> = ids.iter().map(|&id| id.into()).collect();
+        let read = move |db: &Connection, row: Row| {
+            owned
+                .iter()
+                .map(|id| rows::seq_of(db, row.id, id))
+                .collect()
+        };
+        let seqs = self.with_row("locate", Access::Read, key, read).await?;
+        Ok(seqs.unwrap_or_else(|| vec![None; ids.len()]))
+    }
+
+    async fn write(&self, key: &SessionKey, write: Write) -> Result<Written> {
+        let (then, key) = (self.on_written(key), key.clone());
+        let work = move |db: &Connection| writes::apply(db, &key, &write);
+        self.database
+            .run_then("write", Access::Write, work, then)
+            .await
+    }
+
+    async fn publish(
+        &self,
+        key: &SessionKey,
+        image: Image,
+        overwrite: bool,
+        receipt: Option<Receipt>,
+    ) -> Result<Written> {
+        let mut chunks = image.chunks().map(<[Entry]>::to_vec).peekable();
+        let mut staged = None;
+        let stage = |staged: Option<i64>, chunk: Vec<Entry>| {
+            let user = key.user.clone();
+            move |db: &Connection| {
+                let session = staged.map_or_else(|| writes::stage(db, &user), Ok)?;
+                writes::insert_entries(db, session, &chunk).map(|()| session)
+            }
+        };
+        let last = loop {
+            let chunk = chunks.next().unwrap_or_default();
+            if chunks.peek().is_none() {
+                break stage(staged, chunk);
+            }
+            staged = Some(
+                self.database
+                    .run("publish", Access::Write, stage(staged, chunk))
+                    .await?,
+            );
+        };
+        let publication = writes::Publication {
+            key: key.clone(),
+            head: image.head,
+            record: image.record.clone(),
+            overwrite,
+            receipt,
+        };
+        let work = move |db: &Connection| writes::publish(db, last(db)?, &publication);
+        let then = self.on_written(key);
+        let then = |(written, _): &(Written, _)| then(written);
+        let (written, retired) = self
+            .database
+            .run_then("publish", Access::Write, work, then)
+            .await?;
+        if let Some(session) = retired {
+            // The session stands whatever happens here, and the sweep takes what is left.
+            let _ = sweep::clear(&self.database, session).await;
+        }
+        Ok(written)
+    }
+
+    async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
+        enum Found {
+            Nothing,
+            Changed,
+            Retired { session: i64, cleared: bool },
+        }
+        let found = key.clone();
+        let work = move |db: &Connection| match rows::find(db, &found)? {
+            None => Ok(Found::Nothing),
+            Some(row) if !guard.admits(&row.head) => Ok(Found::Changed),
+            Some(Row { id: session, .. }) => {
+                writes::retire(db, session)?;
+                let cleared = sweep::clear_some(db, session)?;
+                Ok(Found::Retired { session, cleared })
+            }
+        };
+        let (recent, key) = (self.recent.clone(), key.clone());
+        let then = move |_: &Found| recent.changed(key, None);
+        match self
+            .database
+            .run_then("delete", Access::Write, work, then)
+            .await?
+        {
+            Found::Nothing => Ok(false),
+            Found::Changed => Err(Error::Stale),
+            Found::Retired { cleared: true, .. } => Ok(true),
+            Found::Retired { session, .. } => {
+                sweep::clear(&self.database, session).await.map(|()| true)
+            }
+        }
+    }
+
+    async fn list(
+        &self,
+        user: &UserKey,
+        after: Option<&Position>,
+        limit: u32,
+    ) -> Result<Vec<Listed>> {
+        let (user, after) = (user.clone(), after.cloned());
+        let read = move |db: &Connection| rows::list(db, &user, after.as_ref(), limit);
+        self.database.run("list", Access::Read, read).await
+    }
+
+    async fn claim(
+        &self,
+        scope: Scope<'_>,
+        receipt: Receipt,
+        mode: Claim,
+    ) -> Result<Option<Vec<u8>>> {
+        let access = if mode == Claim::Peek {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        let user = match scope {
+            Scope::User(user) => user.clone(),
+            Scope::Session(key) => key.user.clone(),
+        };
+        let claim = move |db: &Connection, session: i64| {
+            let held = rows::receipt(db, &user, session, &receipt.name)?;
+            if mode == Claim::Overwrite || (mode == Claim::IfAbsent && held.is_none()) {
+                writes::keep_receipt(db, &user, session, &receipt)?;
+            }
+            Ok(held)
+        };
+        match scope {
+            Scope::User(_) => {
+                self.database
+                    .run("claim", access, move |db| claim(db, 0))
+                    .await
+            }
+            Scope::Session(key) => {
+                let held = self.with_row("claim", access, key, move |db, row| claim(db, row.id));
+                held.await?.ok_or(Error::SessionNotFound)
+            }
+        }
+    }
+
+    async fn attach(&self, key: &SessionKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()> {
+        let epoch = head.epoch;
+        let work = move |db: &Connection, row: Row| {
+            for (seq, value) in values.iter().filter(|_| row.head.epoch == epoch) {
+                let values = params![rows::slot(row.id, *seq), &value[..]];
+                rows::execute(db, "REPLACE INTO attachments VALUES (?, ?)", values)?;
+            }
+            Ok(row.head.epoch)
+        };
+        let found = self.with_row("attach", Access::Write, key, work).await?;
+        (found == Some(epoch)).then_some(()).ok_or(Error::Stale)
+    }
+
+    async fn attachments(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
+        let owned = seqs.to_vec();
+        let read = move |db: &Connection, row: Row| {
+            owned
+                .iter()
+                .map(|&seq| rows::attachment(db, row.id, seq))
+                .collect()
+        };
+        let values = self
+            .with_row("attachments", Access::Read, key, read)
+            .await?;
+        Ok(values.unwrap_or_else(|| vec![None; seqs.len()]))
+    }
+
+    async fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Result<Changes> {
+        Ok(self.recent.changes(user, cursor))
+    }
+
+    async fn ping(&self) -> Result<()> {
+        self.database.run("ping", Access::Read, |_| Ok(())).await
+    }
+}

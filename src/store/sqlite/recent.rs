@@ -1,0 +1,78 @@
+//! What the embedded store knows without a query: the heads in use, and what changed for the users
+//! that a search follows. Only the database's thread writes here, after each sync.
+
+use std::collections::VecDeque;
+
+use hashlink::LruCache;
+use parking_lot::Mutex;
+
+use crate::ids::{SessionKey, UserKey};
+use crate::op::{Op, OpId};
+use crate::store::{Changes, Head};
+
+const HEADS: usize = 32_768;
+const FEEDS: usize = 4096;
+const FEED_LENGTH: usize = 256;
+
+pub struct Recent {
+    heads: Mutex<LruCache<SessionKey, Head>>,
+    feeds: Mutex<LruCache<UserKey, Feed>>,
+}
+
+struct Feed {
+    /// Tells this feed's cursors from those of one that was forgotten.
+    name: OpId,
+    total: usize,
+    newest_first: VecDeque<String>,
+}
+
+impl Recent {
+    pub fn new() -> Self {
+        Self {
+            heads: Mutex::new(LruCache::new(HEADS)),
+            feeds: Mutex::new(LruCache::new(FEEDS)),
+        }
+    }
+
+    pub fn head(&self, key: &SessionKey) -> Option<Head> {
+        self.heads.lock().get(key).copied()
+    }
+
+    pub fn saw(&self, key: SessionKey, head: Option<Head>) {
+        match head {
+            Some(head) => self.heads.lock().insert(key, head),
+            None => self.heads.lock().remove(&key),
+        };
+    }
+
+    pub fn changed(&self, key: SessionKey, head: Option<Head>) {
+        // The head first: whoever hears of the change must then read the new state.
+        self.saw(key.clone(), head);
+        if let Some(feed) = self.feeds.lock().peek_mut(&key.user) {
+            feed.total += 1;
+            feed.newest_first.push_front(key.id.to_string());
+            feed.newest_first.truncate(FEED_LENGTH);
+        }
+    }
+
+    pub fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Changes {
+        let mut feeds = self.feeds.lock();
+        if !feeds.contains_key(user) {
+            let feed = Feed {
+                name: Op::begin().id,
+                total: 0,
+                newest_first: VecDeque::new(),
+            };
+            feeds.insert(user.clone(), feed);
+        }
+        let feed = feeds.get(user).expect("it was just inserted");
+        let unseen = (cursor.and_then(|cursor| cursor.split_once('-')))
+            .filter(|(name, _)| feed.name.is(name))
+            .and_then(|(_, seen)| feed.total.checked_sub(seen.parse().ok()?))
+            .filter(|&unseen| unseen <= feed.newest_first.len());
+        Changes {
+            cursor: format!("{}-{}", feed.name, feed.total),
+            sessions: unseen.map(|unseen| feed.newest_first.range(..unseen).cloned().collect()),
+        }
+    }
+}

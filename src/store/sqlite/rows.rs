@@ -1,0 +1,147 @@
+//! Queries, and the helpers that the writes share with them.
+
+use bytes::Bytes;
+use rusqlite::{Connection, OptionalExtension, Params, params};
+
+use crate::entry::{Entry, Seq};
+use crate::error::Result;
+use crate::ids::{SessionKey, UserKey};
+use crate::op::now_ms;
+use crate::store::{Head, Listed, Position, Side};
+
+/// A session's row id and head.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub id: i64,
+    pub head: Head,
+}
+
+impl Row {
+    pub fn is_live(&self) -> bool {
+        self.head.expiry().is_none_or(|expiry| expiry >= now_ms())
+    }
+}
+
+/// Neither a tenant nor a user id holds a control character.
+pub fn owner(user: &UserKey) -> String {
+    [&user.tenant, "\u{1f}", &user.id].concat()
+}
+
+pub fn slot(session: i64, seq: Seq) -> i64 {
+    session << 32 | i64::from(seq)
+}
+
+pub fn execute(db: &Connection, sql: &str, values: impl Params) -> Result<usize> {
+    Ok(db.prepare_cached(sql)?.execute(values)?)
+}
+
+pub fn value<T: rusqlite::types::FromSql>(
+    db: &Connection,
+    sql: &str,
+    values: impl Params,
+) -> Result<Option<T>> {
+    let mut query = db.prepare_cached(sql)?;
+    Ok(query.query_row(values, |row| row.get(0)).optional()?)
+}
+
+/// The row under this name, even if it has expired.
+pub fn find_any(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
+    let mut query =
+        db.prepare_cached("SELECT id, head FROM sessions WHERE owner = ? AND name = ?")?;
+    let read =
+        |row: &rusqlite::Row<'_>| Ok((row.get(0)?, Head::decode(row.get_ref(1)?.as_blob()?)));
+    let found = query
+        .query_row(params![owner(&key.user), &*key.id], read)
+        .optional()?;
+    found
+        .map(|(id, head)| Ok(Row { id, head: head? }))
+        .transpose()
+}
+
+pub fn find(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
+    Ok(find_any(db, key)?.filter(Row::is_live))
+}
+
+pub fn record(db: &Connection, session: i64) -> Result<Option<Bytes>> {
+    let sql = "SELECT record FROM records WHERE session = ?";
+    Ok(value::<Vec<u8>>(db, sql, [session])?.map(Bytes::from))
+}
+
+pub fn entries(db: &Connection, row: &Row, side: Side, limit: u32) -> Result<Vec<Entry>> {
+    let last = row.head.last_seq;
+    // A bound LIMIT would make SQLite plan the query again at each run.
+    let (sql, after, through) = match side {
+        Side::After(seq) => (
+            "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot",
+            seq,
+            last,
+        ),
+        Side::Before(seq) => (
+            "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot DESC",
+            0,
+            last.min(seq.saturating_sub(1)),
+        ),
+    };
+    let mut query = db.prepare_cached(sql)?;
+    let slots = [slot(row.id, after), slot(row.id, through)];
+    let records = query.query_map(slots, |row| row.get::<_, Vec<u8>>(0))?;
+    let records = records.take(limit as usize);
+    let mut entries =
+        (records.map(|record| Entry::decode(record?.into()))).collect::<Result<Vec<_>>>()?;
+    if matches!(side, Side::Before(_)) {
+        entries.reverse();
+    }
+    Ok(entries)
+}
+
+pub fn seq_of(db: &Connection, session: i64, id: &str) -> Result<Option<Seq>> {
+    let sql = "SELECT seq FROM given_ids WHERE session = ? AND id = ?";
+    value(db, sql, params![session, id])
+}
+
+pub fn attachment(db: &Connection, session: i64, seq: Seq) -> Result<Option<Bytes>> {
+    let sql = "SELECT value FROM attachments WHERE slot = ?";
+    Ok(value::<Vec<u8>>(db, sql, [slot(session, seq)])?.map(Bytes::from))
+}
+
+pub fn receipt(
+    db: &Connection,
+    user: &UserKey,
+    session: i64,
+    name: &[u8],
+) -> Result<Option<Vec<u8>>> {
+    let sql = "SELECT value FROM receipts
+               WHERE owner = ? AND session = ? AND name = ? AND expires_at > ?";
+    value(
+        db,
+        sql,
+        params![owner(user), session, name, now_ms() as i64],
+    )
+}
+
+pub fn list(
+    db: &Connection,
+    user: &UserKey,
+    after: Option<&Position>,
+    limit: u32,
+) -> Result<Vec<Listed>> {
+    let mut query = db.prepare_cached(
+        "SELECT name, head, record FROM sessions JOIN records ON records.session = sessions.id
+         WHERE owner = ? AND (listed_at, name) < (?, ?) AND (expires_at IS NULL OR expires_at >= ?)
+         ORDER BY listed_at DESC, name DESC",
+    )?;
+    let (before, name) = after.map_or((i64::MAX, ""), |after| (after.active_at as i64, &after.id));
+    let values = params![owner(user), before, name, now_ms() as i64];
+    let rows = query.query_map(values, |row| <(String, Vec<u8>, Vec<u8>)>::try_from(row))?;
+    let listed = rows.take(limit as usize).map(|row| {
+        let (id, head, record) = row?;
+        let head = Head::decode(&head)?;
+        let active_at = head.active_at;
+        Ok(Listed {
+            position: Position { active_at, id },
+            head,
+            record: record.into(),
+        })
+    });
+    listed.collect()
+}
