@@ -1,9 +1,56 @@
 //! threadkeep: the conversation memory of LLM applications.
+//!
+//! Dependencies point down this list only:
+//!
+//! - [`api`]: routes, extractors, access, problem bodies
+//! - [`sessions`]: the use cases, and the in-process copy of recent sessions
+//! - [`recall`]: memories and search
+//! - [`store`]: the [`store::Store`] trait, on Redis and on SQLite
+//! - [`context`]: the pure rules that make a prompt
+//! - [`message`], [`entry`], [`record`], [`json`], [`ids`]: what is stored, and how it is read
 
+pub mod api;
+pub mod config;
 pub mod context;
 pub mod entry;
 pub mod error;
+pub mod ids;
 pub mod json;
+pub mod logging;
 pub mod message;
+pub mod metrics;
 pub mod op;
 pub mod recall;
+pub mod record;
+mod server;
+pub mod sessions;
+pub mod store;
+
+use std::sync::Arc;
+
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::sessions::Sessions;
+
+/// Opens the store, serves until `shutdown`, and drains.
+pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
+    let store = store::open(&config.store).await?;
+    message::warm_up();
+    let limits = config.limits;
+    let router = api::router(Sessions::new(store, Arc::new(config)));
+    if let Ok(address) = listener.local_addr() {
+        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
+    }
+    server::serve(listener, router, limits, shutdown).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Chooses the cryptography that Redis, PostgreSQL and model clients share. Call it before any.
+#[expect(deprecated, reason = "ring builds with nothing but a C compiler")]
+pub fn install_tls() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

@@ -1,0 +1,1154 @@
+openapi: 3.1.0
+info:
+  title: threadkeep
+  description: The conversation memory of LLM applications. Times are Unix milliseconds.
+  license:
+    name: MIT
+    identifier: MIT
+  version: 0.1.0
+paths:
+  /healthz:
+    get:
+      tags:
+      - service
+      summary: Whether the process is alive
+      operationId: health
+      parameters: []
+      responses:
+        '200':
+          description: It is
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /metrics:
+    get:
+      tags:
+      - service
+      summary: Prometheus metrics
+      operationId: metrics
+      parameters: []
+      responses:
+        '200':
+          description: The metrics
+          content:
+            application/openmetrics-text:
+              schema:
+                type: string
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /readyz:
+    get:
+      tags:
+      - service
+      summary: Whether the store answers
+      operationId: readiness
+      parameters: []
+      responses:
+        '200':
+          description: It does
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+  /v1/users/{userId}/sessions:
+    get:
+      tags:
+      - sessions
+      summary: List a user's sessions, last active first
+      operationId: list_sessions
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          format: int32
+          default: 20
+          maximum: 200
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `nextCursor` of the page before.
+        required: false
+        schema:
+          type: string
+      - name: tag
+        in: query
+        description: Only sessions with this tag.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page of sessions
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SessionList'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    post:
+      tags:
+      - sessions
+      summary: Create a session
+      operationId: create_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              oneOf:
+              - $ref: '#/components/schemas/NewSession'
+              - type: 'null'
+      responses:
+        '201':
+          description: The new session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}:
+    get:
+      tags:
+      - sessions
+      summary: Read a session with its newest entries
+      operationId: get_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: limit
+        in: query
+        description: How many of the newest entries; the window's `maxMessages` by default.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 0
+      - name: touch
+        in: query
+        description: '`false` reads without sliding the expiry.'
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: The session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SessionWithEntries'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    delete:
+      tags:
+      - sessions
+      summary: Delete a session
+      operationId: delete_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '204':
+          description: It is gone, or never was
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    patch:
+      tags:
+      - sessions
+      summary: Change a session's settings
+      operationId: patch_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: ifRevision
+        in: query
+        description: Refuse with 409 unless this is the session's `revision`.
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/SessionPatch'
+        required: true
+      responses:
+        '200':
+          description: The session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/messages:
+    get:
+      tags:
+      - messages
+      summary: Read a page of the transcript, the newest by default
+      operationId: list_messages
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          format: int32
+          default: 50
+          maximum: 1000
+          minimum: 1
+      - name: before
+        in: query
+        description: The page that ends just before this seq.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: after
+        in: query
+        description: The page that starts just after this seq; 0 for the first.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          minimum: 0
+      - name: touch
+        in: query
+        description: '`false` reads without sliding the expiry.'
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: The page, oldest first
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EntryPage'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    put:
+      tags:
+      - messages
+      summary: Replace the transcript, creating the session if it is absent
+      operationId: replace_messages
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ReplaceRequest'
+        required: true
+      responses:
+        '200':
+          description: They are stored
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WriteResult'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    post:
+      tags:
+      - messages
+      summary: Append messages, replacing in place those whose ids are stored
+      operationId: append_messages
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/AppendRequest'
+        required: true
+      responses:
+        '200':
+          description: They are stored
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WriteResult'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    delete:
+      tags:
+      - messages
+      summary: Remove messages from the end, by one of `from`, `last` and `all`
+      operationId: remove_messages
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: from
+        in: query
+        description: The message with this id, and all after it.
+        required: false
+        schema:
+          type: string
+      - name: last
+        in: query
+        description: This many of the newest, which are answered with.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 0
+      - name: all
+        in: query
+        description: '`true` clears the transcript.'
+        required: false
+        schema:
+          type: boolean
+      - name: ifVersion
+        in: query
+        description: Refuse with 409 unless this is the session's `version`.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: They are gone
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Removed'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/messages/{messageId}:
+    get:
+      tags:
+      - messages
+      summary: Read one message
+      operationId: get_message
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: messageId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: touch
+        in: query
+        description: '`false` reads without sliding the expiry.'
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: The entry
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Entry'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    delete:
+      tags:
+      - messages
+      summary: Remove one message
+      operationId: delete_message
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: messageId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: ifVersion
+        in: query
+        description: Refuse with 409 unless this is the session's `version`.
+        required: false
+        schema:
+          type: string
+      responses:
+        '204':
+          description: It is gone
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    patch:
+      tags:
+      - messages
+      summary: Replace one message, or merge into its `meta`
+      operationId: patch_message
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: messageId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      - name: ifVersion
+        in: query
+        description: Refuse with 409 unless this is the session's `version`.
+        required: false
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EntryPatch'
+        required: true
+      responses:
+        '200':
+          description: The entry
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Entry'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+components:
+  schemas:
+    AppendRequest:
+      type: object
+      description: Takes `messages` or `entries`.
+      properties:
+        messages:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+        entries:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/NewEntry'
+        create:
+          type:
+          - boolean
+          - 'null'
+          description: Create the session if it is absent.
+        rewind:
+          type:
+          - boolean
+          - 'null'
+          description: Drop whatever follows the batch's last known entry.
+        ifVersion:
+          type:
+          - string
+          - 'null'
+          description: Refuse with 409 unless this is the session's `version`.
+      additionalProperties: false
+    Entry:
+      type: object
+      description: One message in its envelope.
+      required:
+      - id
+      - seq
+      - createdAt
+      - tokens
+      - meta
+      - message
+      properties:
+        id:
+          type: string
+        seq:
+          type: integer
+          format: int32
+          description: Gives the order. A session never reuses one.
+          minimum: 0
+        createdAt:
+          type: integer
+          format: int64
+          minimum: 0
+        tokens:
+          type: integer
+          format: int32
+          minimum: 0
+        meta:
+          type: object
+        message:
+          type: object
+    EntryPage:
+      type: object
+      required:
+      - entries
+      - hasMore
+      properties:
+        entries:
+          type: array
+          items:
+            $ref: '#/components/schemas/Entry'
+        hasMore:
+          type: boolean
+          description: Whether more lie in the direction of the paging.
+    EntryPatch:
+      type: object
+      properties:
+        message:
+          type:
+          - object
+          - 'null'
+          description: Replaces the message.
+        meta:
+          type:
+          - object
+          - 'null'
+          description: Merged into the entry's; `null` clears it.
+        tokens:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Used in place of the service's own count.
+          minimum: 0
+      additionalProperties: false
+    NewEntry:
+      type: object
+      description: A message in an envelope of the caller's choosing.
+      required:
+      - message
+      properties:
+        id:
+          type:
+          - string
+          - 'null'
+          description: An id that is stored already replaces that entry in place.
+        message:
+          type: object
+        meta:
+          type:
+          - object
+          - 'null'
+        tokens:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Used in place of the service's own count.
+          minimum: 0
+        createdAt:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        seq:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          description: Ignored, so that an entry which was read can be sent back as it is.
+          minimum: 0
+      additionalProperties: false
+    NewSession:
+      type: object
+      properties:
+        sessionId:
+          type:
+          - string
+          - 'null'
+          description: Minted if absent.
+        title:
+          type:
+          - string
+          - 'null'
+        tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+        metadata:
+          type:
+          - object
+          - 'null'
+        systemPrompt:
+          type:
+          - string
+          - 'null'
+        window:
+          oneOf:
+          - $ref: '#/components/schemas/WindowPatch'
+          - type: 'null'
+        ttlSeconds:
+          oneOf:
+          - $ref: '#/components/schemas/Ttl'
+          - type: 'null'
+        messages:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+        entries:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/NewEntry'
+      additionalProperties: false
+    Overflow:
+      type: string
+      description: What happens to messages that have left the window.
+      enum:
+      - keep
+      - drop
+    Problem:
+      type: object
+      description: An error, as RFC 9457 describes.
+      required:
+      - type
+      - title
+      - status
+      - code
+      - detail
+      properties:
+        type:
+          type: string
+        title:
+          type: string
+        status:
+          type: integer
+          format: int32
+          minimum: 0
+        code:
+          type: string
+          description: 'Stable: the one to branch on.'
+        detail:
+          type: string
+          description: Names the cause and the cure.
+    Removed:
+      type: object
+      required:
+      - removed
+      - version
+      properties:
+        removed:
+          type: integer
+          format: int32
+          minimum: 0
+        version:
+          type: string
+        entries:
+          type: array
+          items:
+            $ref: '#/components/schemas/Entry'
+          description: With `last` only.
+    ReplaceRequest:
+      type: object
+      description: Takes `messages` or `entries`.
+      properties:
+        messages:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+        entries:
+          type:
+          - array
+          - 'null'
+          items:
+            $ref: '#/components/schemas/NewEntry'
+        ifVersion:
+          type:
+          - string
+          - 'null'
+          description: Refuse with 409 unless this is the session's `version`.
+      additionalProperties: false
+    Session:
+      type: object
+      required:
+      - sessionId
+      - userId
+      - title
+      - tags
+      - metadata
+      - systemPrompt
+      - summary
+      - window
+      - ttlSeconds
+      - createdAt
+      - lastActiveAt
+      - expiresAt
+      - archived
+      - messageCount
+      - tokenCount
+      - byteCount
+      - version
+      - revision
+      properties:
+        sessionId:
+          type: string
+        userId:
+          type: string
+        title:
+          type:
+          - string
+          - 'null'
+        tags:
+          type: array
+          items:
+            type: string
+        metadata:
+          type: object
+        systemPrompt:
+          type:
+          - string
+          - 'null'
+        summary:
+          oneOf:
+          - $ref: '#/components/schemas/Summary'
+          - type: 'null'
+        window:
+          $ref: '#/components/schemas/Window'
+        ttlSeconds:
+          $ref: '#/components/schemas/Ttl'
+        createdAt:
+          type: integer
+          format: int64
+          minimum: 0
+        lastActiveAt:
+          type: integer
+          format: int64
+          description: Moves on writes of messages only.
+          minimum: 0
+        expiresAt:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+        archived:
+          type: boolean
+        messageCount:
+          type: integer
+          format: int32
+          minimum: 0
+        tokenCount:
+          type: integer
+          format: int64
+          minimum: 0
+        byteCount:
+          type: integer
+          format: int64
+          minimum: 0
+        version:
+          type: string
+          description: Opaque; changes with the transcript only.
+        revision:
+          type: string
+          description: Opaque; changes with the fields that PATCH sets.
+    SessionList:
+      type: object
+      required:
+      - sessions
+      - nextCursor
+      properties:
+        sessions:
+          type: array
+          items:
+            $ref: '#/components/schemas/Session'
+        nextCursor:
+          type:
+          - string
+          - 'null'
+    SessionPatch:
+      type: object
+      description: 'A JSON merge patch: an absent field stays, and `null` clears one or brings back its default.'
+      properties:
+        title:
+          type:
+          - string
+          - 'null'
+        tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+        metadata:
+          type:
+          - object
+          - 'null'
+        systemPrompt:
+          type:
+          - string
+          - 'null'
+        window:
+          oneOf:
+          - $ref: '#/components/schemas/WindowPatch'
+          - type: 'null'
+        ttlSeconds:
+          oneOf:
+          - $ref: '#/components/schemas/Ttl'
+          - type: 'null'
+      additionalProperties: false
+    SessionWithEntries:
+      allOf:
+      - $ref: '#/components/schemas/Session'
+      - $ref: '#/components/schemas/EntryPage'
+    Status:
+      type: object
+      required:
+      - status
+      properties:
+        status:
+          type: string
+    Summary:
+      type: object
+      required:
+      - text
+      - throughSeq
+      properties:
+        text:
+          type: string
+        throughSeq:
+          $ref: '#/components/schemas/u32'
+          description: The last message that the text covers.
+    Ttl:
+      oneOf:
+      - type: integer
+        maximum: 4294967295
+        minimum: 1
+      - type: string
+        enum:
+        - never
+      description: Seconds that a session lives after its last use.
+    Window:
+      type: object
+      required:
+      - maxMessages
+      - maxTokens
+      - overflow
+      properties:
+        maxMessages:
+          type: integer
+          format: int32
+          minimum: 0
+        maxTokens:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 0
+        overflow:
+          $ref: '#/components/schemas/Overflow'
+    WindowPatch:
+      type: object
+      properties:
+        maxMessages:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 1
+        maxTokens:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          minimum: 1
+        overflow:
+          oneOf:
+          - $ref: '#/components/schemas/Overflow'
+          - type: 'null'
+      additionalProperties: false
+    WriteResult:
+      type: object
+      required:
+      - ids
+      - version
+      - created
+      - expiresAt
+      properties:
+        ids:
+          type: array
+          items:
+            type: string
+          description: The entry id of each message sent, in order.
+        version:
+          type: string
+        created:
+          type: boolean
+          description: Whether this write created the session.
+        expiresAt:
+          type:
+          - integer
+          - 'null'
+          format: int64
+          minimum: 0
+    u32:
+      type: integer
+      format: int32
+      minimum: 0
+  securitySchemes:
+    apiKey:
+      type: http
+      scheme: bearer

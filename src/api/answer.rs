@@ -1,0 +1,93 @@
+//! Answers: JSON bodies, and the one place where an error becomes a problem.
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::error::Error;
+use crate::json;
+
+/// A JSON body that is already written.
+pub struct Json(pub Vec<u8>);
+
+impl Json {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self::written(|out| json::write(out, value))
+    }
+
+    pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut out = Vec::with_capacity(640);
+        write(&mut out);
+        Self(out)
+    }
+}
+
+impl IntoResponse for Json {
+    fn into_response(self) -> Response {
+        let mut response = Response::new(Body::from(self.0));
+        let media_type = HeaderValue::from_static("application/json");
+        response.headers_mut().insert(CONTENT_TYPE, media_type);
+        response
+    }
+}
+
+/// An error, as RFC 9457 describes.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    /// Stable: the one to branch on.
+    code: &'static str,
+    /// Names the cause and the cure.
+    detail: String,
+}
+
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        // A parser's complaint quotes the value at fault, which may be megabytes long.
+        const LONGEST_DETAIL: usize = 1000;
+        let (status, code) = error.status_and_code();
+        let mut detail = error.to_string();
+        if detail.len() > LONGEST_DETAIL {
+            let end = detail.ceil_char_boundary(detail.len() - LONGEST_DETAIL / 2);
+            detail.replace_range(detail.floor_char_boundary(LONGEST_DETAIL / 2)..end, "…");
+        }
+        Self {
+            r#type: "about:blank",
+            title: status_code(status).canonical_reason().unwrap_or_default(),
+            status,
+            code,
+            detail,
+        }
+    }
+}
+
+fn status_code(status: u16) -> StatusCode {
+    StatusCode::from_u16(status).expect("errors have valid statuses")
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let problem = Problem::from(&self);
+        let mut response = (status_code(problem.status), Json::of(&problem)).into_response();
+        let mut set = |name, value| {
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value))
+        };
+        set(CONTENT_TYPE, "application/problem+json");
+        match problem.status {
+            401 => set(WWW_AUTHENTICATE, "Bearer"),
+            503 => set(RETRY_AFTER, "1"),
+            _ => None,
+        };
+        // For the log, and for layers that answer in another API's terms.
+        response.extensions_mut().insert(self);
+        response
+    }
+}

@@ -1,0 +1,197 @@
+//! From a request to checked values. Whatever is refused here is refused as a problem.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::request::Parts;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::App;
+use super::access::Tenant;
+use crate::error::{Error, Result};
+use crate::ids::{SessionKey, UserKey, check_id};
+use crate::json;
+use crate::sessions::{Idempotency, compute};
+
+/// The path's user, in the caller's tenant.
+pub struct User(pub UserKey);
+
+/// The path's session.
+pub struct Session(pub SessionKey);
+
+/// The id that follows the user and the session in the path, such as a message's.
+pub struct Item(pub String);
+
+async fn path_params(parts: &mut Parts) -> Result<RawPathParams> {
+    let params = RawPathParams::from_request_parts(parts, &()).await;
+    params
+        .map_err(|error| Error::invalid(format!("the path: {error}; percent-encode ids as UTF-8")))
+}
+
+fn param<'a>(params: &'a RawPathParams, name: &str) -> &'a str {
+    let found = params.iter().find(|(key, _)| *key == name);
+    found.map_or("", |(_, value)| value)
+}
+
+fn user(parts: &Parts, params: &RawPathParams, app: &App) -> Result<UserKey> {
+    let Tenant(tenant) = parts.extensions.get().cloned().ok_or(Error::Unauthorized)?;
+    UserKey::parse(tenant, param(params, "userId"), app.limits().max_id_bytes)
+}
+
+impl FromRequestParts<Arc<App>> for User {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let params = path_params(parts).await?;
+        user(parts, &params, app).map(Self)
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Session {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let params = path_params(parts).await?;
+        let (user, id) = (user(parts, &params, app)?, param(&params, "sessionId"));
+        check_id("sessionId", id, app.limits().max_id_bytes)?;
+        let id = id.into();
+        Ok(Self(SessionKey { user, id }))
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Item {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let params = path_params(parts).await?;
+        let (name, id) = params.iter().last().unwrap_or_default();
+        check_id(name, id, app.limits().max_message_id_bytes)?;
+        Ok(Self(id.into()))
+    }
+}
+
+/// The query string. Every route takes one, so that an unknown parameter is always refused.
+pub struct Query<T = NoParams>(pub T);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoParams {}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let parsed = serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs));
+        let refusal = |error| Error::invalid(format!("query parameter {error}"));
+        parsed.map(Self).map_err(refusal)
+    }
+}
+
+/// A write's whole body, whatever its `Content-Type`, and its `Idempotency-Key`. Keep it until the
+/// write is done: it holds the body's share of the bytes in flight.
+pub struct Payload {
+    body: Bytes,
+    max_depth: usize,
+    idempotency: Option<Idempotency>,
+    _share: Option<OwnedSemaphorePermit>,
+}
+
+impl Payload {
+    /// The body as a JSON object. An empty one counts as `{}`.
+    pub async fn json<T: DeserializeOwned + Send + 'static>(&mut self) -> Result<T> {
+        let (mut body, max_depth) = (std::mem::take(&mut self.body), self.max_depth);
+        // Windows tools save JSON with a byte order mark.
+        if body.starts_with(b"\xEF\xBB\xBF") {
+            body = body.slice(3..);
+        }
+        if body.trim_ascii().is_empty() {
+            body = Bytes::from_static(b"{}");
+        }
+        compute(body.len(), move || {
+            json::parse(&json::sanitize(body, max_depth)?)
+        })
+        .await
+    }
+
+    pub fn idempotency(&self) -> Option<&Idempotency> {
+        self.idempotency.as_ref()
+    }
+}
+
+impl FromRequest<Arc<App>> for Payload {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        let read = tokio::time::timeout(app.limits().client_timeout(), read_body(body, app));
+        let (body, share) = read.await.map_err(|_| Error::BodyTimeout)??;
+        let mut idempotency = None;
+        if let Some(key) = parts.headers.get("idempotency-key").cloned() {
+            if key.is_empty() {
+                return Err(Error::invalid(
+                    "`Idempotency-Key` is empty; send a unique value or omit it",
+                ));
+            }
+            let body = body.clone();
+            let digests = compute(body.len() / 16, move || {
+                let (path, query) = (parts.uri.path(), parts.uri.query().unwrap_or_default());
+                let [method, path, query] = [parts.method.as_str(), path, query].map(str::as_bytes);
+                Idempotency::new(key.as_bytes(), &[method, path, query, &body])
+            });
+            idempotency = Some(digests.await);
+        }
+        Ok(Self {
+            body,
+            max_depth: app.limits().max_depth,
+            idempotency,
+            _share: share,
+        })
+    }
+}
+
+/// Bodies up to this size are bounded by the number of requests, and never wait behind large ones.
+const SMALL_BODY_BYTES: usize = 64 * 1024;
+
+async fn read_body(mut body: Body, app: &App) -> Result<(Bytes, Option<OwnedSemaphorePermit>)> {
+    let limit = app.limits().max_body_bytes;
+    let declared = body.size_hint().exact().map(|bytes| bytes as usize);
+    let (mut bytes, mut share, mut chunk) = (Vec::new(), None, Bytes::new());
+    loop {
+        let needed = declared.unwrap_or(bytes.len() + chunk.len());
+        if needed > limit {
+            return Err(Error::BodyTooLarge(format!(
+                "the body is larger than {limit} bytes; split it or raise limits.max_body_bytes"
+            )));
+        }
+        if needed > SMALL_BODY_BYTES && share.is_none() {
+            share = Some(app.share_of_body_bytes(declared.unwrap_or(limit)).await?);
+        }
+        bytes.reserve(needed.saturating_sub(bytes.len()));
+        bytes.extend_from_slice(&chunk);
+        let Some(frame) = body.frame().await else {
+            return Ok((bytes.into(), share));
+        };
+        let frame =
+            frame.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
+        chunk = frame.into_data().unwrap_or_default();
+    }
+}
+
+impl App {
+    /// Waits briefly, since bodies come in bursts and most are done in milliseconds.
+    pub async fn share_of_body_bytes(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let share = self
+            .body_bytes_in_flight
+            .clone()
+            .acquire_many_owned(bytes as u32);
+        let share = tokio::time::timeout(Duration::from_secs(1), share).await;
+        (share.ok().and_then(Result::ok)).ok_or(Error::Busy("too many large bodies are in flight"))
+    }
+}

@@ -1,0 +1,288 @@
+//! Routes on a session's transcript.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use bytes::BufMut;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::answer::Json;
+use super::extract::{Item, Payload, Query, Session};
+use super::{AppState, Routes, schemas};
+use crate::entry::{Seq, write_entries, write_page};
+use crate::error::{Error, Result};
+use crate::json::{Object, bounded};
+use crate::op::OpId;
+use crate::sessions::input::{NewEntry, batch, check_limit};
+use crate::sessions::{Append, Appended, EntryPatch, Selection};
+use crate::store::Side;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(
+            append_messages,
+            replace_messages,
+            list_messages,
+            remove_messages
+        ))
+        .routes(routes!(get_message, patch_message, delete_message))
+}
+
+/// Takes `messages` or `entries`.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct AppendRequest {
+    #[serde(default, deserialize_with = "bounded")]
+    messages: Option<Vec<Object>>,
+    #[serde(default, deserialize_with = "bounded")]
+    entries: Option<Vec<NewEntry>>,
+    /// Create the session if it is absent.
+    create: Option<bool>,
+    /// Drop whatever follows the batch's last known entry.
+    rewind: Option<bool>,
+    /// Refuse with 409 unless this is the session's `version`.
+    if_version: Option<String>,
+}
+
+/// Takes `messages` or `entries`.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ReplaceRequest {
+    #[serde(default, deserialize_with = "bounded")]
+    messages: Option<Vec<Object>>,
+    #[serde(default, deserialize_with = "bounded")]
+    entries: Option<Vec<NewEntry>>,
+    /// Refuse with 409 unless this is the session's `version`.
+    if_version: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct WriteResult {
+    /// The entry id of each message sent, in order.
+    ids: Vec<String>,
+    version: String,
+    /// Whether this write created the session.
+    created: bool,
+    #[schema(required)]
+    expires_at: Option<u64>,
+}
+
+impl From<Appended> for WriteResult {
+    fn from(Appended { ids, committed }: Appended) -> Self {
+        Self {
+            ids,
+            version: committed.version.to_string(),
+            created: committed.created,
+            expires_at: committed.head.expiry(),
+        }
+    }
+}
+
+fn required_batch(
+    messages: Option<Vec<Object>>,
+    entries: Option<Vec<NewEntry>>,
+) -> Result<Vec<NewEntry>> {
+    batch(messages, entries)?.ok_or_else(|| Error::invalid("send `messages` or `entries`"))
+}
+
+/// Append messages, replacing in place those whose ids are stored
+#[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages",
+    request_body = AppendRequest,
+    responses((status = 200, description = "They are stored", body = WriteResult)))]
+async fn append_messages(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+    mut payload: Payload,
+) -> Result<Json> {
+    let request: AppendRequest = payload.json().await?;
+    let how = Append {
+        create: request.create == Some(true),
+        rewind: request.rewind == Some(true),
+        if_version: request.if_version.as_deref().map(OpId::parse),
+        idempotency: payload.idempotency(),
+    };
+    let entries = required_batch(request.messages, request.entries)?;
+    let appended = app.sessions.append(&key, entries, how).await?;
+    Ok(Json::of(&WriteResult::from(appended)))
+}
+
+/// Replace the transcript, creating the session if it is absent
+#[utoipa::path(put, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages",
+    request_body = ReplaceRequest,
+    responses((status = 200, description = "They are stored", body = WriteResult)))]
+async fn replace_messages(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+    mut payload: Payload,
+) -> Result<Json> {
+    let request: ReplaceRequest = payload.json().await?;
+    let how = Append {
+        if_version: request.if_version.as_deref().map(OpId::parse),
+        idempotency: payload.idempotency(),
+        ..Append::default()
+    };
+    let entries = required_batch(request.messages, request.entries)?;
+    let appended = app.sessions.replace(&key, entries, how).await?;
+    Ok(Json::of(&WriteResult::from(appended)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct PageQuery {
+    #[param(minimum = 1, maximum = 1000, default = 50)]
+    limit: Option<u32>,
+    /// The page that ends just before this seq.
+    before: Option<u64>,
+    /// The page that starts just after this seq; 0 for the first.
+    after: Option<u64>,
+    /// `false` reads without sliding the expiry.
+    touch: Option<bool>,
+}
+
+/// Read a page of the transcript, the newest by default
+#[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages", params(PageQuery),
+    responses((status = 200, description = "The page, oldest first", body = schemas::EntryPage)))]
+async fn list_messages(
+    State(app): AppState,
+    Session(key): Session,
+    Query(query): Query<PageQuery>,
+) -> Result<Json> {
+    let seq = |number: u64| Seq::try_from(number).unwrap_or(Seq::MAX);
+    let side = match (query.before, query.after) {
+        (Some(_), Some(_)) => return Err(Error::invalid("send `before` or `after`, not both")),
+        (Some(before), None) => Some(Side::Before(seq(before))),
+        (None, after) => after.map(seq).map(Side::After),
+    };
+    let limit = check_limit(query.limit, 50, 1000)?;
+    let page = app
+        .sessions
+        .page(&key, side, limit, query.touch != Some(false))
+        .await?;
+    Ok(Json::written(|out| {
+        out.push(b'{');
+        write_page(out, &page.entries, page.has_more);
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct RemoveQuery {
+    /// The message with this id, and all after it.
+    from: Option<String>,
+    /// This many of the newest, which are answered with.
+    last: Option<u32>,
+    /// `true` clears the transcript.
+    all: Option<bool>,
+    /// Refuse with 409 unless this is the session's `version`.
+    if_version: Option<String>,
+}
+
+/// Remove messages from the end, by one of `from`, `last` and `all`
+#[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages", params(RemoveQuery),
+    responses((status = 200, description = "They are gone", body = schemas::Removed)))]
+async fn remove_messages(
+    State(app): AppState,
+    Session(key): Session,
+    Query(query): Query<RemoveQuery>,
+    payload: Payload,
+) -> Result<Json> {
+    let selection = match (&query.from, query.last, query.all == Some(true)) {
+        (Some(id), None, false) => Selection::From(id),
+        (None, Some(count), false) => Selection::Last(count),
+        (None, None, true) => Selection::All,
+        _ => {
+            return Err(Error::invalid(
+                "send exactly one of `from`, `last` and `all=true`",
+            ));
+        }
+    };
+    let if_version = query.if_version.as_deref().map(OpId::parse);
+    let removed = app
+        .sessions
+        .remove(&key, selection, if_version, payload.idempotency())
+        .await?;
+    Ok(Json::written(|out| {
+        let (count, version) = (removed.committed.removed, removed.committed.version);
+        out.put_slice(format!(r#"{{"removed":{count},"version":"{version}""#).as_bytes());
+        if query.last.is_some() {
+            out.put_slice(br#","entries":"#);
+            write_entries(out, &removed.entries);
+        }
+        out.push(b'}');
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct TouchQuery {
+    /// `false` reads without sliding the expiry.
+    touch: Option<bool>,
+}
+
+/// Read one message
+#[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/messages/{messageId}", tag = "messages",
+    params(TouchQuery), responses((status = 200, description = "The entry", body = schemas::Entry)))]
+async fn get_message(
+    State(app): AppState,
+    Session(key): Session,
+    Item(id): Item,
+    Query(query): Query<TouchQuery>,
+) -> Result<Json> {
+    let entry = app
+        .sessions
+        .entry(&key, &id, query.touch != Some(false))
+        .await?;
+    Ok(Json::written(|out| entry.write_json(out)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct VersionQuery {
+    /// Refuse with 409 unless this is the session's `version`.
+    if_version: Option<String>,
+}
+
+/// Replace one message, or merge into its `meta`
+#[utoipa::path(patch, path = "/v1/users/{userId}/sessions/{sessionId}/messages/{messageId}", tag = "messages",
+    params(VersionQuery), request_body = EntryPatch,
+    responses((status = 200, description = "The entry", body = schemas::Entry)))]
+async fn patch_message(
+    State(app): AppState,
+    Session(key): Session,
+    Item(id): Item,
+    Query(query): Query<VersionQuery>,
+    mut payload: Payload,
+) -> Result<Json> {
+    let patch = payload.json().await?;
+    let if_version = query.if_version.as_deref().map(OpId::parse);
+    let entry = app
+        .sessions
+        .edit(&key, &id, &patch, if_version, payload.idempotency())
+        .await?;
+    Ok(Json::written(|out| entry.write_json(out)))
+}
+
+/// Remove one message
+#[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}/messages/{messageId}", tag = "messages",
+    params(VersionQuery), responses((status = 204, description = "It is gone")))]
+async fn delete_message(
+    State(app): AppState,
+    Session(key): Session,
+    Item(id): Item,
+    Query(query): Query<VersionQuery>,
+    payload: Payload,
+) -> Result<StatusCode> {
+    let if_version = query.if_version.as_deref().map(OpId::parse);
+    app.sessions
+        .remove(&key, Selection::One(&id), if_version, payload.idempotency())
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}

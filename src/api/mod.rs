@@ -1,0 +1,80 @@
+//! The HTTP interface. A handler extracts, calls one use case, and answers.
+
+mod access;
+pub mod answer;
+pub mod extract;
+mod gate;
+mod messages;
+mod openapi;
+pub mod schemas;
+mod service;
+mod sessions;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use tokio::sync::Semaphore;
+use utoipa::openapi::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::SwaggerUi;
+
+use self::access::Access;
+use crate::config::Limits;
+use crate::error::Error;
+use crate::sessions::Sessions;
+
+pub struct App {
+    pub sessions: Arc<Sessions>,
+    access: Access,
+    requests_in_flight: Semaphore,
+    body_bytes_in_flight: Arc<Semaphore>,
+}
+
+pub type AppState = State<Arc<App>>;
+pub type Routes = OpenApiRouter<Arc<App>>;
+
+impl App {
+    pub fn limits(&self) -> &Limits {
+        &self.sessions.config.limits
+    }
+}
+
+fn routes() -> (Router<Arc<App>>, OpenApi) {
+    let (router, document) = Routes::with_openapi(openapi::base())
+        .merge(sessions::routes())
+        .merge(messages::routes())
+        .merge(service::routes())
+        .split_for_parts();
+    (router, openapi::completed(document))
+}
+
+/// The OpenAPI document, made from the same declarations as the routes.
+pub fn document() -> OpenApi {
+    routes().1
+}
+
+pub fn router(sessions: Arc<Sessions>) -> Router {
+    let limits = sessions.config.limits;
+    let app = Arc::new(App {
+        access: Access::new(&sessions.config.auth),
+        requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
+        body_bytes_in_flight: Arc::new(Semaphore::new(limits.max_body_bytes_in_flight as usize)),
+        sessions,
+    });
+    let (router, document) = routes();
+    let viewer = utoipa_swagger_ui::Config::default().validator_url("none");
+    router
+        .merge(
+            SwaggerUi::new("/docs")
+                .url("/openapi.json", document)
+                .config(viewer),
+        )
+        .fallback(async || Error::RouteNotFound)
+        .method_not_allowed_fallback(async || Error::MethodNotAllowed)
+        .layer(axum::middleware::from_fn_with_state(
+            app.clone(),
+            gate::pass,
+        ))
+        .with_state(app)
+}

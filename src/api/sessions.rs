@@ -1,0 +1,162 @@
+//! Routes on sessions.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use bytes::BufMut;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::answer::Json;
+use super::extract::{Payload, Query, Session, User};
+use super::{AppState, Routes, schemas};
+use crate::entry::write_page;
+use crate::error::Result;
+use crate::json::{self, Object, bounded};
+use crate::op::OpId;
+use crate::record::Ttl;
+use crate::sessions::input::{NewEntry, batch};
+use crate::sessions::{ListQuery, SessionPatch, Want, WindowPatch};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create_session, list_sessions))
+        .routes(routes!(get_session, patch_session, delete_session))
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct NewSession {
+    /// Minted if absent.
+    session_id: Option<String>,
+    title: Option<String>,
+    #[serde(default, deserialize_with = "bounded")]
+    tags: Option<Vec<String>>,
+    metadata: Option<Object>,
+    system_prompt: Option<String>,
+    window: Option<WindowPatch>,
+    ttl_seconds: Option<Ttl>,
+    #[serde(default, deserialize_with = "bounded")]
+    messages: Option<Vec<Object>>,
+    #[serde(default, deserialize_with = "bounded")]
+    entries: Option<Vec<NewEntry>>,
+}
+
+/// Create a session
+#[utoipa::path(post, path = "/v1/users/{userId}/sessions", tag = "sessions",
+    request_body = Option<NewSession>,
+    responses((status = 201, description = "The new session", body = schemas::Session)))]
+async fn create_session(
+    State(app): AppState,
+    User(user): User,
+    _: Query,
+    mut payload: Payload,
+) -> Result<(StatusCode, Json)> {
+    let new: NewSession = payload.json().await?;
+    let entries = batch(new.messages, new.entries)?.unwrap_or_default();
+    let settings = SessionPatch {
+        title: Some(new.title),
+        tags: new.tags,
+        metadata: Some(new.metadata),
+        system_prompt: Some(new.system_prompt),
+        window: Some(new.window),
+        ttl_seconds: Some(new.ttl_seconds),
+    };
+    let (id, idempotency) = (new.session_id.as_deref(), payload.idempotency());
+    let session = app
+        .sessions
+        .create(&user, id, settings, entries, idempotency)
+        .await?;
+    Ok((
+        StatusCode::CREATED,
+        Json::written(|out| session.write_json(out)),
+    ))
+}
+
+/// List a user's sessions, last active first
+#[utoipa::path(get, path = "/v1/users/{userId}/sessions", tag = "sessions", params(ListQuery),
+    responses((status = 200, description = "A page of sessions", body = schemas::SessionList)))]
+async fn list_sessions(
+    State(app): AppState,
+    User(user): User,
+    Query(query): Query<ListQuery>,
+) -> Result<Json> {
+    let page = app.sessions.list(&user, &query).await?;
+    Ok(Json::written(|out| {
+        out.put_slice(br#"{"sessions":"#);
+        json::write_array(out, &page.sessions, |session, out| session.write_json(out));
+        out.put_slice(br#","nextCursor":"#);
+        json::write(out, &page.next_cursor);
+        out.push(b'}');
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ReadQuery {
+    /// How many of the newest entries; the window's `maxMessages` by default.
+    limit: Option<u32>,
+    /// `false` reads without sliding the expiry.
+    touch: Option<bool>,
+}
+
+/// Read a session with its newest entries
+#[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}", tag = "sessions", params(ReadQuery),
+    responses((status = 200, description = "The session", body = schemas::SessionWithEntries)))]
+async fn get_session(
+    State(app): AppState,
+    Session(key): Session,
+    Query(query): Query<ReadQuery>,
+) -> Result<Json> {
+    let want = query.limit.map_or(Want::Window, Want::Newest);
+    let session = app
+        .sessions
+        .open(&key, want, query.touch != Some(false))
+        .await?;
+    let entries = session.newest(want.count(&session.record));
+    Ok(Json::written(|out| {
+        session.write_open_json(out);
+        out.push(b',');
+        write_page(out, entries, entries.len() < session.head.count as usize);
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct PatchQuery {
+    /// Refuse with 409 unless this is the session's `revision`.
+    if_revision: Option<String>,
+}
+
+/// Change a session's settings
+#[utoipa::path(patch, path = "/v1/users/{userId}/sessions/{sessionId}", tag = "sessions", params(PatchQuery),
+    request_body = SessionPatch,
+    responses((status = 200, description = "The session", body = schemas::Session)))]
+async fn patch_session(
+    State(app): AppState,
+    Session(key): Session,
+    Query(query): Query<PatchQuery>,
+    mut payload: Payload,
+) -> Result<Json> {
+    let patch = payload.json().await?;
+    let if_revision = query.if_revision.as_deref().map(OpId::parse);
+    let session = app
+        .sessions
+        .patch(&key, &patch, if_revision, payload.idempotency())
+        .await?;
+    Ok(Json::written(|out| session.write_json(out)))
+}
+
+/// Delete a session
+#[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}", tag = "sessions",
+    responses((status = 204, description = "It is gone, or never was")))]
+async fn delete_session(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+) -> Result<StatusCode> {
+    app.sessions.delete(&key).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,124 @@
+//! A bounded in-process copy of recently used sessions. It is never trusted by itself: each read
+//! checks its head against the store's.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use hashlink::LinkedHashMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Snapshot;
+use crate::ids::SessionKey;
+
+const SHARDS: usize = 8;
+
+#[derive(Clone)]
+pub struct Cached {
+    pub snapshot: Arc<Snapshot>,
+    /// The most entries that a reader has wanted lately. The tail is kept about this long.
+    pub reach: u32,
+    /// Whether the last check found another replica's write.
+    pub contended: bool,
+}
+
+pub struct Cache {
+    shards: [Mutex<Shard>; SHARDS],
+    hasher: foldhash::quality::RandomState,
+}
+
+struct Shard {
+    /// Least recently used first, each with its weight.
+    sessions: LinkedHashMap<SessionKey, (Cached, usize)>,
+    weight: usize,
+    budget: usize,
+}
+
+impl Cache {
+    pub fn new(budget: usize) -> Self {
+        let shard = |_| Shard {
+            sessions: LinkedHashMap::new(),
+            weight: 0,
+            budget: budget / SHARDS,
+        };
+        Self {
+            shards: std::array::from_fn(shard).map(Mutex::new),
+            hasher: Default::default(),
+        }
+    }
+
+    fn shard(&self, key: &SessionKey) -> MutexGuard<'_, Shard> {
+        self.shards[self.hasher.hash_one(key) as usize % SHARDS].lock()
+    }
+
+    pub fn get(&self, key: &SessionKey) -> Option<Cached> {
+        Some(self.shard(key).sessions.to_back(key)?.0.clone())
+    }
+
+    pub fn put(&self, key: &SessionKey, cached: Cached) {
+        let mut shard = self.shard(key);
+        let (cached, weight) = fitted(cached, shard.budget);
+        let replaced = shard.sessions.insert(key.clone(), (cached, weight));
+        shard.reweigh(replaced.map_or(0, |(_, weight)| weight), weight);
+    }
+
+    /// Brings the copy up to date with a write of our own, if `applies` to it.
+    pub fn update(
+        &self,
+        key: &SessionKey,
+        applies: impl FnOnce(&Snapshot) -> bool,
+        change: impl FnOnce(&mut Snapshot),
+    ) {
+        let mut shard = self.shard(key);
+        let budget = shard.budget;
+        let found = shard.sessions.to_back(key);
+        let Some(slot) = found.filter(|(cached, _)| applies(&cached.snapshot)) else {
+            return;
+        };
+        let before = slot.1;
+        change(Arc::make_mut(&mut slot.0.snapshot));
+        trim(&mut slot.0);
+        *slot = fitted(slot.0.clone(), budget);
+        let after = slot.1;
+        shard.reweigh(before, after);
+    }
+
+    pub fn forget(&self, key: &SessionKey) {
+        let mut shard = self.shard(key);
+        let removed = shard.sessions.remove(key);
+        shard.reweigh(removed.map_or(0, |(_, weight)| weight), 0);
+    }
+}
+
+impl Shard {
+    fn reweigh(&mut self, removed: usize, added: usize) {
+        self.weight = self.weight + added - removed;
+        while self.weight > self.budget
+            && let Some((_, (_, weight))) = self.sessions.pop_front()
+        {
+            self.weight -= weight;
+        }
+    }
+}
+
+/// Lets go of entries beyond the reach, a few at a time.
+pub fn trim(cached: &mut Cached) {
+    let spare = cached
+        .snapshot
+        .tail
+        .len()
+        .saturating_sub(cached.reach as usize);
+    if spare > 8 {
+        Arc::make_mut(&mut cached.snapshot).tail.drain(..spare);
+    }
+}
+
+/// A tail that would crowd out the others is left out. The head stays, which lets the next read
+/// see the size coming and take a connection of its own.
+fn fitted(mut cached: Cached, budget: usize) -> (Cached, usize) {
+    let mut weight = cached.snapshot.weight();
+    if weight > budget / 2 {
+        Arc::make_mut(&mut cached.snapshot).tail = Vec::new();
+        weight = cached.snapshot.weight();
+    }
+    (cached, weight)
+}

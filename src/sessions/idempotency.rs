@@ -1,0 +1,129 @@
+//! `Idempotency-Key`: the receipt that a write leaves, and what a repeat learns from it.
+
+use bytes::Buf;
+
+use super::{Committed, Sessions};
+use crate::error::{Error, Result};
+use crate::ids::SessionKey;
+use crate::op::{Op, OpId};
+use crate::store::{Claim, Head, LONGEST_RECEIPT, Receipt, Scope};
+
+const DIGEST_BYTES: usize = 16;
+
+/// Digests of a key and of the request that it came with. Neither holds any text.
+#[derive(Clone, Copy)]
+pub struct Idempotency {
+    key: [u8; DIGEST_BYTES],
+    request: [u8; DIGEST_BYTES],
+}
+
+fn digest(parts: &[&[u8]]) -> [u8; DIGEST_BYTES] {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher
+            .update(&(part.len() as u64).to_le_bytes())
+            .update(part);
+    }
+    let mut digest = [0; DIGEST_BYTES];
+    hasher.finalize_xof().fill(&mut digest);
+    digest
+}
+
+impl Idempotency {
+    /// `request` is the method, the path with its query, and the body.
+    pub fn new(key: &[u8], request: &[&[u8]]) -> Self {
+        Self {
+            key: digest(&[key]),
+            request: digest(request),
+        }
+    }
+
+    /// A create's key is scoped to the user, so it must not meet the same key of a later write.
+    pub(super) fn of_create(self) -> Self {
+        let key = digest(&[b"create", &self.key]);
+        Self { key, ..self }
+    }
+
+    pub(super) fn receipt(&self, answer: &[u8]) -> Receipt {
+        Receipt {
+            name: self.key.into(),
+            value: [&self.request, answer].concat(),
+            life: LONGEST_RECEIPT,
+        }
+    }
+
+    /// What follows the request's digest in a receipt's value.
+    pub(super) fn any_answer_in(value: &[u8]) -> &[u8] {
+        value.get(DIGEST_BYTES..).unwrap_or_default()
+    }
+
+    /// The same, if the receipt is of this very request.
+    pub(super) fn answer_in<'a>(&self, value: &'a [u8]) -> Result<&'a [u8]> {
+        value.strip_prefix(&self.request).ok_or(Error::KeyReused)
+    }
+}
+
+/// The receipt of a write, under the caller's key or, briefly, under the write's own id: a client
+/// library may send a write again after its reply is lost.
+pub(super) fn write_receipt(
+    key: Option<&Idempotency>,
+    op: Op,
+    removed: u32,
+    created: bool,
+) -> Receipt {
+    let answer = [&removed.to_be_bytes()[..], &[created.into()]].concat();
+    match key {
+        Some(key) => key.receipt(&answer),
+        None => Receipt {
+            name: op.id.0.to_be_bytes().into(),
+            value: answer,
+            life: std::time::Duration::from_secs(10),
+        },
+    }
+}
+
+/// The first answer to a write, from its receipt. `head` is the session's now.
+pub(super) fn first_answer(
+    key: Option<&Idempotency>,
+    value: &[u8],
+    head: Head,
+) -> Result<Committed> {
+    let mut answer = key.map_or(Ok(value), |key| key.answer_in(value))?;
+    let mut read = || -> Result<_, bytes::TryGetError> {
+        Ok(Committed {
+            removed: answer.try_get_u32()?,
+            created: answer.try_get_u8()? != 0,
+            version: OpId(answer.try_get_u64()?),
+            last_seq: answer.try_get_u32()?,
+            head,
+        })
+    };
+    read().map_err(|_| Error::damaged("idempotency record"))
+}
+
+impl Sessions {
+    /// The first answer, if this request is a repeat. A use case asks before it checks anything,
+    /// since the first write may be what makes the checks fail now.
+    pub async fn earlier_answer(
+        &self,
+        session: &SessionKey,
+        head: Head,
+        key: Option<&Idempotency>,
+    ) -> Result<Option<Committed>> {
+        let Some(idempotency) = key else {
+            return Ok(None);
+        };
+        let scope = Scope::Session(session);
+        let value = match self
+            .store
+            .claim(scope, idempotency.receipt(&[]), Claim::Peek)
+            .await
+        {
+            Err(Error::SessionNotFound) => return Err(Error::Stale),
+            value => value?,
+        };
+        value
+            .map(|value| first_answer(key, &value, head))
+            .transpose()
+    }
+}

@@ -1,0 +1,124 @@
+//! One consistent state of a session, with as much of its transcript as was needed.
+
+use std::sync::Arc;
+
+use bytes::BufMut;
+use serde::Serialize;
+
+use crate::entry::{Entry, Seq};
+use crate::ids::SessionKey;
+use crate::json::{self, Object};
+use crate::record::{Record, Summary, Ttl, Window};
+use crate::store::Head;
+
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub head: Head,
+    pub record: Arc<Record>,
+    /// The newest entries, oldest first.
+    pub tail: Vec<Entry>,
+    /// The Session's members that change only with the record, as an unclosed JSON object.
+    described: Arc<[u8]>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Described<'a> {
+    session_id: &'a str,
+    user_id: &'a str,
+    title: Option<&'a str>,
+    tags: &'a [String],
+    metadata: &'a Object,
+    system_prompt: &'a Option<String>,
+    summary: &'a Option<Summary>,
+    window: Window,
+    ttl_seconds: Ttl,
+    created_at: u64,
+    revision: String,
+    archived: bool,
+}
+
+impl Snapshot {
+    pub fn new(key: &SessionKey, head: Head, record: Record, tail: Vec<Entry>) -> Self {
+        let mut described = Vec::with_capacity(384);
+        json::write(
+            &mut described,
+            &Described {
+                session_id: &key.id,
+                user_id: &key.user.id,
+                title: record.title.as_ref().map(|title| &*title.text),
+                tags: &record.tags,
+                metadata: &record.metadata,
+                system_prompt: &record.system_prompt,
+                summary: &record.summary,
+                window: record.window,
+                ttl_seconds: record.ttl,
+                created_at: record.created_at,
+                revision: record.revision.to_string(),
+                archived: false,
+            },
+        );
+        described.pop();
+        Self {
+            head,
+            record: Arc::new(record),
+            tail,
+            described: described.into(),
+        }
+    }
+
+    /// Whether `tail` is the whole transcript.
+    pub fn is_complete(&self) -> bool {
+        self.tail.len() >= self.head.count as usize
+    }
+
+    /// The newest `count` entries, or as many as `tail` has.
+    pub fn newest(&self, count: u32) -> &[Entry] {
+        &self.tail[self.tail.len().saturating_sub(count as usize)..]
+    }
+
+    /// How many of `tail`'s entries have a seq up to this one.
+    pub fn rank(&self, seq: Seq) -> usize {
+        self.tail.partition_point(|entry| entry.seq <= seq)
+    }
+
+    /// Roughly the memory that this takes.
+    pub fn weight(&self) -> usize {
+        let (per_snapshot, per_entry) = (640, size_of::<Entry>() + 48);
+        let entries = self
+            .tail
+            .iter()
+            .map(|entry| entry.record().len() + per_entry);
+        per_snapshot + 2 * self.described.len() + entries.sum::<usize>()
+    }
+
+    /// Appends the Session as a JSON object that the caller adds to, and closes.
+    pub fn write_open_json(&self, out: &mut Vec<u8>) {
+        let head = &self.head;
+        let mut digits = itoa::Buffer::new();
+        out.put_slice(&self.described);
+        for (name, value) in [
+            (r#","lastActiveAt":"#, Some(head.active_at / 1000)),
+            (r#","expiresAt":"#, head.expiry()),
+            (r#","messageCount":"#, Some(head.count.into())),
+            (r#","tokenCount":"#, Some(head.tokens)),
+            (r#","byteCount":"#, Some(head.bytes)),
+        ] {
+            out.put_slice(name.as_bytes());
+            out.put_slice(
+                value
+                    .map_or("null", |value| digits.format(value))
+                    .as_bytes(),
+            );
+        }
+        out.put_slice(br#","version":""#);
+        out.put_slice(&head.version.hex());
+        out.push(b'"');
+    }
+
+    /// Appends the Session.
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        self.write_open_json(out);
+        out.push(b'}');
+    }
+}
