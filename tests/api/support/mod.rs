@@ -1,0 +1,83 @@
+//! Starting services and stores, and calling them.
+
+mod redis_server;
+mod service;
+
+use std::time::{Duration, Instant};
+
+pub use redis_server::{RedisServer, free_port};
+pub use serde_json::{Value, json};
+pub use service::{Answer, Backend, Service};
+
+/// Makes each `async fn name(backend: &Backend)` a test on every store.
+macro_rules! on_every_store {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use crate::support::Backend;
+
+            #[tokio::test]
+            async fn memory() {
+                super::$name(&Backend::memory()).await;
+            }
+
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(&Backend::sqlite()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Redis"]
+            async fn redis() {
+                super::$name(&Backend::redis()).await;
+            }
+        }
+    )+};
+}
+
+pub const SESSIONS: &str = "/v1/users/ada/sessions";
+pub const CHAT: &str = "/v1/users/ada/sessions/chat";
+pub const MESSAGES: &str = "/v1/users/ada/sessions/chat/messages";
+
+pub fn user(text: impl ToString) -> Value {
+    json!({"role": "user", "content": text.to_string()})
+}
+
+pub fn entry(id: &str, text: &str) -> Value {
+    json!({"id": id, "message": user(text)})
+}
+
+/// What a JSON pointer finds in each item of an array.
+pub fn each(items: &Value, pointer: &str) -> Value {
+    let items = items
+        .as_array()
+        .unwrap_or_else(|| panic!("not an array: {items}"));
+    items
+        .iter()
+        .map(|item| item.pointer(pointer).cloned())
+        .collect()
+}
+
+/// The contents of an answer's `entries`.
+pub fn texts(answer: &Value) -> Value {
+    each(&answer["entries"], "/message/content")
+}
+
+pub fn encoded(id: &str) -> String {
+    percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC).to_string()
+}
+
+pub async fn pause(milliseconds: u64) {
+    tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+}
+
+/// Waits for something that happens in the background.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !holds().await {
+        assert!(
+            started.elapsed() < Duration::from_secs(30),
+            "never happened: {what}"
+        );
+        pause(50).await;
+    }
+}
