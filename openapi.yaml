@@ -69,6 +69,358 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/users/{userId}/openai/conversations:
+    post:
+      tags:
+      - openai
+      summary: Create a conversation
+      operationId: create_conversation
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              oneOf:
+              - $ref: '#/components/schemas/NewConversation'
+              - type: 'null'
+      responses:
+        '200':
+          description: The new conversation
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Conversation'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/openai/conversations/{sessionId}:
+    get:
+      tags:
+      - openai
+      summary: Read a conversation
+      operationId: get_conversation
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The conversation
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Conversation'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    post:
+      tags:
+      - openai
+      summary: Replace a conversation's metadata
+      operationId: update_conversation
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ConversationUpdate'
+        required: true
+      responses:
+        '200':
+          description: The conversation
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Conversation'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    delete:
+      tags:
+      - openai
+      summary: Delete a conversation and its items
+      operationId: delete_conversation
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: It is gone
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DeletedConversation'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/openai/conversations/{sessionId}/items:
+    get:
+      tags:
+      - openai
+      summary: List a conversation's items
+      operationId: list_items
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: limit
+        in: query
+        description: A page holds at most 1,000, however many are asked for.
+        required: false
+        schema:
+          type: integer
+          format: int64
+          default: 20
+          minimum: 1
+      - name: order
+        in: query
+        description: Newest first (`desc`) by default.
+        required: false
+        schema:
+          type: string
+          enum:
+          - asc
+          - desc
+      - name: after
+        in: query
+        description: The items that follow this one in that order.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page of items
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ItemList'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    post:
+      tags:
+      - openai
+      summary: Add items to a conversation
+      operationId: create_items
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewItems'
+        required: true
+      responses:
+        '200':
+          description: The new items, in the order sent
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ItemList'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/openai/conversations/{sessionId}/items/{itemId}:
+    get:
+      tags:
+      - openai
+      summary: Read one item
+      operationId: get_item
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: itemId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The item
+          content:
+            application/json:
+              schema:
+                type: object
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    delete:
+      tags:
+      - openai
+      summary: Delete one item
+      operationId: delete_item
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: itemId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The conversation
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Conversation'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
   /v1/users/{userId}/sessions:
     get:
       tags:
@@ -704,6 +1056,50 @@ components:
           - 'null'
           description: Refuse with 409 unless this is the session's `version`.
       additionalProperties: false
+    Conversation:
+      type: object
+      required:
+      - id
+      - object
+      - created_at
+      - metadata
+      properties:
+        id:
+          type: string
+          description: The session's id.
+        object:
+          type: string
+          example: conversation
+        created_at:
+          type: integer
+          format: int64
+          description: Unix seconds.
+          minimum: 0
+        metadata:
+          type: object
+    ConversationUpdate:
+      type: object
+      properties:
+        metadata:
+          type:
+          - object
+          - 'null'
+          description: Replaces the conversation's; `null` clears it.
+      additionalProperties: false
+    DeletedConversation:
+      type: object
+      required:
+      - id
+      - object
+      - deleted
+      properties:
+        id:
+          type: string
+        object:
+          type: string
+          example: conversation.deleted
+        deleted:
+          type: boolean
     Entry:
       type: object
       description: One message in its envelope.
@@ -768,6 +1164,53 @@ components:
           description: Used in place of the service's own count.
           minimum: 0
       additionalProperties: false
+    ItemList:
+      type: object
+      required:
+      - object
+      - data
+      - first_id
+      - last_id
+      - has_more
+      properties:
+        object:
+          type: string
+          example: list
+        data:
+          type: array
+          items:
+            type: object
+        first_id:
+          type:
+          - string
+          - 'null'
+        last_id:
+          type:
+          - string
+          - 'null'
+        has_more:
+          type: boolean
+    NewConversation:
+      type: object
+      properties:
+        items:
+          type:
+          - array
+          - 'null'
+          items:
+            type: object
+          default: null
+        metadata:
+          type:
+          - object
+          - 'null'
+        safety_identifier:
+          type:
+          - string
+          - 'null'
+          description: Accepted, and not kept.
+          default: null
+      additionalProperties: false
     NewEntry:
       type: object
       description: A message in an envelope of the caller's choosing.
@@ -805,6 +1248,16 @@ components:
           format: int64
           description: Ignored, so that an entry which was read can be sent back as it is.
           minimum: 0
+      additionalProperties: false
+    NewItems:
+      type: object
+      required:
+      - items
+      properties:
+        items:
+          type: array
+          items:
+            type: object
       additionalProperties: false
     NewSession:
       type: object

@@ -44,7 +44,7 @@ pub struct Problem {
     /// Stable: the one to branch on.
     code: &'static str,
     /// Names the cause and the cure.
-    detail: String,
+    pub detail: String,
 }
 
 impl From<&Error> for Problem {

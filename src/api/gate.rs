@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 
-use super::{App, AppState};
+use super::{App, AppState, openai};
 use crate::error::{Error, Result};
 use crate::logging::REQUEST_ID;
 use crate::metrics::{Answered, METRICS, Route};
@@ -26,8 +26,12 @@ pub async fn pass(State(app): AppState, request: Request, next: Next) -> Respons
         method: method_label(request.method()),
         route: matched.map_or("unmatched", MatchedPath::as_str).into(),
     };
+    let openai_caller = openai::Caller::of(&request);
     let served = REQUEST_ID.scope(id.clone(), serve(&app, request, next));
     let mut response = served.await.unwrap_or_else(IntoResponse::into_response);
+    if let Some(caller) = openai_caller {
+        caller.restate(&mut response);
+    }
 
     let seconds = started.elapsed().as_secs_f64();
     METRICS

@@ -2,9 +2,11 @@
 
 mod access;
 pub mod answer;
+mod console;
 pub mod extract;
 mod gate;
 mod messages;
+mod openai;
 mod openapi;
 pub mod schemas;
 mod service;
@@ -44,6 +46,7 @@ fn routes() -> (Router<Arc<App>>, OpenApi) {
     let (router, document) = Routes::with_openapi(openapi::base())
         .merge(sessions::routes())
         .merge(messages::routes())
+        .merge(openai::routes())
         .merge(service::routes())
         .split_for_parts();
     (router, openapi::completed(document))
@@ -70,6 +73,7 @@ pub fn router(sessions: Arc<Sessions>) -> Router {
                 .url("/openapi.json", document)
                 .config(viewer),
         )
+        .merge(console::router())
         .fallback(async || Error::RouteNotFound)
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
         .layer(axum::middleware::from_fn_with_state(

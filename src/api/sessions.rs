@@ -61,6 +61,7 @@ async fn create_session(
         system_prompt: Some(new.system_prompt),
         window: Some(new.window),
         ttl_seconds: Some(new.ttl_seconds),
+        replaces_metadata: true,
     };
     let (id, idempotency) = (new.session_id.as_deref(), payload.idempotency());
     let session = app

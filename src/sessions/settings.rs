@@ -30,6 +30,9 @@ pub struct SessionPatch {
     pub window: Option<Option<WindowPatch>>,
     #[serde(default, deserialize_with = "nullable")]
     pub ttl_seconds: Option<Option<Ttl>>,
+    /// Whether `metadata` takes the place of the session's instead of merging into it.
+    #[serde(skip)]
+    pub replaces_metadata: bool,
 }
 
 fn tags<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Vec<String>>, D::Error> {
@@ -91,7 +94,10 @@ impl Sessions {
         let mut record = stored.clone();
         self.apply_settings(&key.user, &mut record, patch)?;
         if let Some(change) = &patch.metadata {
-            let merged = change.as_ref().map(|change| record.metadata.merged(change));
+            let merged = change.as_ref().map(|change| match patch.replaces_metadata {
+                true => change.clone(),
+                false => record.metadata.merged(change),
+            });
             self.set_metadata(&mut record, merged.unwrap_or_default())?;
         }
         let revision = Op::begin().id;

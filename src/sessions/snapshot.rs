@@ -13,6 +13,7 @@ use crate::store::Head;
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {
+    pub id: Arc<str>,
     pub head: Head,
     pub record: Arc<Record>,
     /// The newest entries, oldest first.
@@ -60,6 +61,7 @@ impl Snapshot {
         );
         described.pop();
         Self {
+            id: key.id.clone(),
             head,
             record: Arc::new(record),
             tail,

@@ -12,6 +12,7 @@ mod expiry;
 mod idempotency;
 mod messages;
 mod model;
+mod openai;
 mod openapi;
 mod replicas;
 mod sessions;

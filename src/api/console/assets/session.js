@@ -1,0 +1,174 @@
+// One session: its heading, its transcript, and the picture of its context.
+
+import { Problem, read, route } from "./api.js";
+import { byId, count, fill, h, input, latestOnly, onSubmit, time } from "./dom.js";
+import { outcomes, picture } from "./picture.js";
+import { longText, row } from "./transcript.js";
+
+/** @import { Context, Entry, Session } from "./api.js" */
+
+/**
+ * @typedef {{ path: string[], session: Session, entries: Entry[], rows: Map<string, HTMLElement>,
+ *   hasMore: boolean, signal: AbortSignal }} View
+ */
+
+const PAGE = 200;
+const nextSession = latestOnly();
+const nextContext = latestOnly();
+const form = /** @type {HTMLFormElement} */ (byId("budget-form"));
+/** @type {View | undefined} */
+let shown;
+
+/** @param {string} placeholder */
+export function closeSession(placeholder) {
+  shown = undefined;
+  byId("session").hidden = true;
+  Object.assign(byId("placeholder"), { textContent: placeholder, hidden: false });
+  return nextSession();
+}
+
+/** @param {string} user @param {string} id @param {string} messageId The one to scroll to, if any. */
+export async function openSession(user, id, messageId) {
+  const signal = closeSession("");
+  const path = [user, "sessions", id];
+  // Looking at a session must not keep it alive.
+  const { entries, hasMore, ...session } = await read(route(path, { limit: PAGE, touch: false }), {
+    signal,
+  });
+  /** @type {View} */
+  const view = (shown = { path, session, entries: [], rows: new Map(), hasMore, signal });
+  showHeading(session);
+  fill(byId("picture"), []);
+  fill(byId("transcript"), []);
+  prepend(view, entries, hasMore);
+  byId("placeholder").hidden = true;
+  byId("session").hidden = false;
+
+  if (messageId) {
+    const { seq } = await read(route([...path, "messages", messageId], { touch: false }), {
+      signal,
+    });
+    await loadBackTo(view, seq);
+  }
+  await drawContext();
+  if (messageId) reveal(view, messageId);
+  else byId("transcript").lastElementChild?.scrollIntoView({ block: "end" });
+}
+
+/** @param {Session} session */
+function showHeading(session) {
+  const { maxMessages, maxTokens } = session.window;
+  byId("title").textContent = session.title || session.sessionId;
+  const lifetime = session.expiresAt ? `expires ${time(session.expiresAt)}` : "never expires";
+  fill(byId("facts"), [
+    [
+      session.sessionId,
+      count(session.messageCount, "message"),
+      session.archived ? "archived" : lifetime,
+    ].join(" · "),
+    ...session.tags.map((tag) => h("span", { className: "tag" }, tag)),
+  ]);
+  const metadata = JSON.stringify(session.metadata, null, 2);
+  fill(byId("lead"), [
+    metadata !== "{}" &&
+      h("details", { className: "part" }, h("summary", {}, "Metadata"), longText("pre", metadata)),
+    session.systemPrompt && leadCard("System prompt", session.systemPrompt),
+    session.summary &&
+      leadCard(`Summary through #${session.summary.throughSeq}`, session.summary.text),
+  ]);
+  form.reset();
+  input("max-tokens").placeholder = `${maxTokens ?? "any"}`;
+  input("max-messages").placeholder = `${maxMessages ?? "any"}`;
+}
+
+/** @param {string} name @param {string} text */
+const leadCard = (name, text) =>
+  h("section", { className: "lead" }, h("b", {}, name), longText("p", text));
+
+/** @param {View} view @param {Entry[]} entries @param {boolean} hasMore */
+function prepend(view, entries, hasMore) {
+  const fresh = entries.filter(({ id }) => !view.rows.has(id));
+  for (const entry of fresh) view.rows.set(entry.id, row(entry));
+  byId("transcript").prepend(...fresh.flatMap(({ id }) => view.rows.get(id) ?? []));
+  Object.assign(view, { entries: [...fresh, ...view.entries], hasMore });
+  byId("earlier").hidden = !hasMore;
+}
+
+/** @param {View} view @param {number} seq */
+async function loadBackTo(view, seq) {
+  while (view.hasMore && view.entries[0].seq > seq) {
+    const before = view.entries[0].seq;
+    const query = { limit: Math.min(Math.max(before - seq, PAGE), 1000), before, touch: false };
+    const page = await read(route([...view.path, "messages"], query), { signal: view.signal });
+    prepend(view, page.entries, page.hasMore);
+  }
+}
+
+/** @param {View} view @param {string} id */
+function reveal(view, id) {
+  document.querySelector(".picked")?.classList.remove("picked");
+  view.rows.get(id)?.classList.add("picked");
+  view.rows.get(id)?.scrollIntoView({ block: "center" });
+}
+
+async function drawContext() {
+  const view = shown;
+  if (!view || !form.checkValidity()) return;
+  const signal = AbortSignal.any([view.signal, nextContext()]);
+  const limits = Object.fromEntries(
+    [...new FormData(form)].map(([name, value]) => [name, Number(value) || null]),
+  );
+  const query = { ...limits, stable: input("stable").checked, explain: true, touch: false };
+  const budget = limits.maxTokens ?? view.session.window.maxTokens;
+  try {
+    /** @type {Context} */
+    const context = await read(route([...view.path, "context"], query), { signal });
+    // Pinned messages lead the transcript however long it is: they are no reason to load it all.
+    await loadBackTo(
+      view,
+      context.seqs.find((seq, at) => seq > at + 1) ?? (context.omitted ? Infinity : 0),
+    );
+    signal.throwIfAborted();
+    const all = outcomes(view.entries, context);
+    for (const { entry, fate, caption } of all) mark(view.rows.get(entry.id), fate, caption);
+    fill(
+      byId("picture"),
+      picture(view.session, context, all, budget, ({ id }) => reveal(view, id)),
+    );
+    placeSlider(budget, Math.max(view.session.tokenCount, context.tokens));
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    for (const item of view.rows.values()) mark(item, "", "");
+    const needed = error.neededTokens;
+    const reason = needed
+      ? `Too small: the shortest valid prompt needs ${count(needed, "token")}.`
+      : error.message;
+    fill(byId("picture"), [h("p", { className: "refusal" }, reason)]);
+  }
+}
+
+/** @param {HTMLElement | undefined} item @param {string} fate @param {string} caption */
+function mark(item, fate, caption) {
+  if (!item) return;
+  item.dataset.fate = fate;
+  item.querySelector(".fate")?.replaceChildren(caption);
+}
+
+/** @param {number | null} budget @param {number} wholeTokens */
+function placeSlider(budget, wholeTokens) {
+  const slider = input("budget-slider");
+  if (document.activeElement === slider) return;
+  slider.max = `${Math.ceil(Math.max(wholeTokens * 1.25, budget ?? 0, 100))}`;
+  slider.value = `${budget ?? slider.max}`;
+}
+
+form.addEventListener("input", ({ target }) => {
+  if (target === input("budget-slider")) input("max-tokens").value = input("budget-slider").value;
+  drawContext();
+});
+onSubmit("budget-form", drawContext);
+byId("earlier").onclick = async () => {
+  if (!shown) return;
+  await loadBackTo(shown, shown.entries[0].seq - 1);
+  await drawContext();
+};
