@@ -647,6 +647,138 @@ paths:
                 $ref: '#/components/schemas/Problem'
       security:
       - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/context:
+    get:
+      tags:
+      - context
+      summary: 'Get the next prompt: valid, within its limits, and stable'
+      operationId: get_context
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: maxTokens
+        in: query
+        description: A hard limit, which covers `system` and `recalled`. The window's by default.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 1
+      - name: maxMessages
+        in: query
+        description: Pinned messages included. It never cuts into the newest turn. The window's by default.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 1
+      - name: maxResultTokens
+        in: query
+        description: Clips longer tool results to this many tokens, in the view only.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 1
+      - name: inline
+        in: query
+        description: '`true` folds the pinned messages and `system` into one leading system message.'
+        required: false
+        schema:
+          type: boolean
+      - name: stable
+        in: query
+        description: '`false` fills the window to the brim, at the cost of the provider''s prompt cache.'
+        required: false
+        schema:
+          type: boolean
+      - name: recall
+        in: query
+        description: How many search hits for the newest user message to add, from outside the window.
+        required: false
+        schema:
+          type: integer
+          format: int32
+          minimum: 0
+      - name: touch
+        in: query
+        description: '`false` reads without sliding the expiry.'
+        required: false
+        schema:
+          type: boolean
+      responses:
+        '200':
+          description: The prompt
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Context'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/fork:
+    post:
+      tags:
+      - sessions
+      summary: Copy a session, up to a message
+      operationId: fork_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              oneOf:
+              - $ref: '#/components/schemas/ForkRequest'
+              - type: 'null'
+      responses:
+        '201':
+          description: The new session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
   /v1/users/{userId}/sessions/{sessionId}/messages:
     get:
       tags:
@@ -1022,6 +1154,93 @@ paths:
                 $ref: '#/components/schemas/Problem'
       security:
       - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/summary:
+    put:
+      tags:
+      - context
+      summary: Store a summary of your own
+      operationId: put_summary
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewSummary'
+        required: true
+      responses:
+        '200':
+          description: The session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    post:
+      tags:
+      - context
+      summary: Have the configured model bring the summary up to date, and wait for it
+      operationId: summarize
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
 components:
   schemas:
     AppendRequest:
@@ -1055,6 +1274,110 @@ components:
           - string
           - 'null'
           description: Refuse with 409 unless this is the session's `version`.
+        context:
+          oneOf:
+          - $ref: '#/components/schemas/ContextOptions'
+            description: Answer with the next prompt too, made with these options.
+          - type: 'null'
+      additionalProperties: false
+    Context:
+      type: object
+      description: What to send to the model next.
+      required:
+      - system
+      - summary
+      - recalled
+      - messages
+      - tokens
+      - version
+      - omitted
+      - unsummarized
+      - repairs
+      properties:
+        system:
+          type:
+          - string
+          - 'null'
+          description: The session's `systemPrompt`, then its summary.
+        summary:
+          oneOf:
+          - $ref: '#/components/schemas/Summary'
+          - type: 'null'
+        recalled:
+          type: array
+          items:
+            type: object
+        messages:
+          type: array
+          items:
+            type: object
+          description: For the provider, as they are.
+        tokens:
+          type: integer
+          format: int64
+          description: Of `system`, `recalled` and `messages`.
+          minimum: 0
+        version:
+          type: string
+        omitted:
+          type: integer
+          format: int32
+          description: How many stored messages are left out.
+          minimum: 0
+        unsummarized:
+          oneOf:
+          - $ref: '#/components/schemas/Unsummarized'
+          - type: 'null'
+        repairs:
+          type: array
+          items:
+            $ref: '#/components/schemas/Repair'
+    ContextOptions:
+      type: object
+      properties:
+        maxTokens:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: A hard limit, which covers `system` and `recalled`. The window's by default.
+          minimum: 1
+        maxMessages:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Pinned messages included. It never cuts into the newest turn. The window's by default.
+          minimum: 1
+        maxResultTokens:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: Clips longer tool results to this many tokens, in the view only.
+          minimum: 1
+        inline:
+          type:
+          - boolean
+          - 'null'
+          description: '`true` folds the pinned messages and `system` into one leading system message.'
+        stable:
+          type:
+          - boolean
+          - 'null'
+          description: '`false` fills the window to the brim, at the cost of the provider''s prompt cache.'
+        recall:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          description: How many search hits for the newest user message to add, from outside the window.
+          minimum: 0
+        touch:
+          type:
+          - boolean
+          - 'null'
+          description: '`false` reads without sliding the expiry.'
       additionalProperties: false
     Conversation:
       type: object
@@ -1163,6 +1486,20 @@ components:
           format: int32
           description: Used in place of the service's own count.
           minimum: 0
+      additionalProperties: false
+    ForkRequest:
+      type: object
+      properties:
+        sessionId:
+          type:
+          - string
+          - 'null'
+          description: Of the new session; minted if absent.
+        through:
+          type:
+          - string
+          - 'null'
+          description: The id of the last message to copy; the newest by default.
       additionalProperties: false
     ItemList:
       type: object
@@ -1306,6 +1643,23 @@ components:
           items:
             $ref: '#/components/schemas/NewEntry'
       additionalProperties: false
+    NewSummary:
+      type: object
+      required:
+      - text
+      - throughSeq
+      properties:
+        text:
+          type: string
+        throughSeq:
+          $ref: '#/components/schemas/u32'
+          description: The last message that the text covers.
+        ifVersion:
+          type:
+          - string
+          - 'null'
+          description: Refuse with 409 unless this is the session's `version`.
+      additionalProperties: false
     Overflow:
       type: string
       description: What happens to messages that have left the window.
@@ -1336,6 +1690,11 @@ components:
         detail:
           type: string
           description: Names the cause and the cure.
+        neededTokens:
+          type: integer
+          format: int64
+          description: 'With `budget_too_small`: the least `maxTokens` that would do.'
+          minimum: 0
     Removed:
       type: object
       required:
@@ -1353,6 +1712,28 @@ components:
           items:
             $ref: '#/components/schemas/Entry'
           description: With `last` only.
+    Repair:
+      type: object
+      description: An entry that was left out or changed, in the view only.
+      required:
+      - id
+      - reason
+      properties:
+        id:
+          type: string
+        reason:
+          $ref: '#/components/schemas/RepairReason'
+    RepairReason:
+      type: string
+      description: Why a message, or a part of it, was left out or changed.
+      enum:
+      - abandoned_call
+      - orphaned_result
+      - stranded_reasoning
+      - stale_thinking
+      - empty_content
+      - clipped_result
+      - before_first_user_message
     ReplaceRequest:
       type: object
       description: Takes `messages` or `entries`.
@@ -1374,6 +1755,11 @@ components:
           - string
           - 'null'
           description: Refuse with 409 unless this is the session's `version`.
+        context:
+          oneOf:
+          - $ref: '#/components/schemas/ContextOptions'
+            description: Answer with the next prompt too, made with these options.
+          - type: 'null'
       additionalProperties: false
     Session:
       type: object
@@ -1534,6 +1920,21 @@ components:
         enum:
         - never
       description: Seconds that a session lives after its last use.
+    Unsummarized:
+      type: object
+      description: Messages that are left out, and that the summary does not cover.
+      required:
+      - fromSeq
+      - throughSeq
+      properties:
+        fromSeq:
+          type: integer
+          format: int32
+          minimum: 0
+        throughSeq:
+          type: integer
+          format: int32
+          minimum: 0
     Window:
       type: object
       required:
@@ -1597,6 +1998,12 @@ components:
           - 'null'
           format: int64
           minimum: 0
+        context:
+          $ref: '#/components/schemas/Context'
+          description: If it was asked for.
+        contextError:
+          $ref: '#/components/schemas/Problem'
+          description: In place of `context`, if that could not be made. The write stands.
     u32:
       type: integer
       format: int32

@@ -28,6 +28,7 @@ pub struct Config {
     tenants: HashMap<String, SessionDefaults>,
     pub auth: Auth,
     pub limits: Limits,
+    pub llm: crate::llm::Settings,
     pub log: Log,
 }
 

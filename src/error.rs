@@ -53,6 +53,15 @@ pub enum Error {
     SessionFull { messages: u32, bytes: u64 },
     #[error("this `Idempotency-Key` was used for another request; use a new key for each write")]
     KeyReused,
+    #[error(
+        "the system prompt, the newest user message and the last step take {needed_tokens} tokens; \
+         raise `maxTokens`, or set `maxResultTokens` to clip tool results"
+    )]
+    BudgetTooSmall { needed_tokens: u64 },
+    #[error("no model is configured; set llm.base_url and llm.model, or PUT a summary of your own")]
+    NoModel,
+    #[error("the model failed: {0}; retry later")]
+    ModelFailed(String),
     #[error("{0}")]
     Internal(String),
     #[error("{0}")]
@@ -99,6 +108,9 @@ impl Error {
             Self::FieldTooLarge { .. } => (413, "field_too_large"),
             Self::SessionFull { .. } => (413, "session_full"),
             Self::KeyReused => (422, "idempotency_key_reused"),
+            Self::BudgetTooSmall { .. } => (422, "budget_too_small"),
+            Self::NoModel => (409, "model_not_configured"),
+            Self::ModelFailed(_) => (502, "model_failed"),
             Self::Internal(_) => (500, "internal"),
             Self::NewerFormat(_) => (500, "newer_format"),
             Self::Unavailable(_) => (503, "store_unavailable"),

@@ -5,6 +5,7 @@
 //! - [`api`]: routes, extractors, access, problem bodies
 //! - [`sessions`]: the use cases, and the in-process copy of recent sessions
 //! - [`recall`]: memories and search
+//! - [`llm`]: the client of the model that writes summaries and titles
 //! - [`store`]: the [`store::Store`] trait, on Redis and on SQLite
 //! - [`context`]: the pure rules that make a prompt
 //! - [`message`], [`entry`], [`record`], [`json`], [`ids`]: what is stored, and how it is read
@@ -16,6 +17,7 @@ pub mod entry;
 pub mod error;
 pub mod ids;
 pub mod json;
+pub mod llm;
 pub mod logging;
 pub mod message;
 pub mod metrics;
@@ -40,7 +42,7 @@ pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationTo
     let store = store::open(&config.store).await?;
     message::warm_up();
     let limits = config.limits;
-    let router = api::router(Sessions::new(store, Arc::new(config)));
+    let router = api::router(Sessions::new(store, Arc::new(config))?);
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
     }

@@ -39,6 +39,10 @@ pub struct Metrics {
     pub sessions_deleted: Counter,
     pub session_messages: Histogram,
     pub session_bytes: Histogram,
+    pub model_calls: Family<[(&'static str, &'static str); 2], Counter>,
+    pub model_seconds: Histograms<Label>,
+    pub summaries_discarded: Counter,
+    pub messages_dropped: Counter,
     registry: Registry,
 }
 
@@ -95,6 +99,32 @@ impl Metrics {
                 "session_bytes",
                 "Bytes of messages in a session, at each write to it",
                 Histogram::new(exponential_buckets(1024.0, 4.0, 10)),
+            ),
+            model_calls: add(
+                to,
+                "model_calls",
+                "Calls for a summary or a title",
+                Family::default(),
+            ),
+            model_seconds: add(
+                to,
+                "model_duration_seconds",
+                "Time of a model call",
+                Histograms::new_with_constructor(|| {
+                    Histogram::new(exponential_buckets(0.125, 2.0, 11))
+                }),
+            ),
+            summaries_discarded: add(
+                to,
+                "summaries_discarded",
+                "Summaries whose messages changed while they were made",
+                Counter::default(),
+            ),
+            messages_dropped: add(
+                to,
+                "messages_dropped",
+                "Messages deleted as overflow",
+                Counter::default(),
             ),
             registry,
         }

@@ -33,6 +33,12 @@ pub struct Record {
     pub system_prompt: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub summary: Option<Summary>,
+    /// A summary made ahead of time. It takes over when the window leaves the other behind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upcoming: Option<Summary>,
+    /// The last entry that is known to have been made under another start of the prompt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prefix_changed_at: Seq,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped: Dropped,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -56,6 +62,8 @@ impl Record {
             metadata: Object::default(),
             system_prompt: None,
             summary: None,
+            upcoming: None,
+            prefix_changed_at: 0,
             dropped: Dropped::default(),
             edits: Edits::default(),
         }
@@ -72,14 +80,25 @@ impl Record {
     }
 
     pub fn duties(&self) -> Duties {
+        let source = self.title.as_ref().map(|title| title.source);
         Duties(
-            u8::from(self.title.is_none()) | u8::from(self.window.overflow == Overflow::Drop) << 1,
+            u8::from(source.is_none())
+                | u8::from(self.window.overflow == Overflow::Drop) << 1
+                | u8::from(source == Some(TitleSource::Opening)) << 2,
         )
+    }
+
+    pub fn summarized_through(&self) -> Seq {
+        self.summary
+            .as_ref()
+            .map_or(0, |summary| summary.through_seq)
     }
 
     /// Withdraws what was derived from messages that the caller changed or removed, so that
     /// their text does not live on in prompts.
     pub fn withdraw_from(&mut self, seq: Seq) {
+        self.upcoming
+            .take_if(|upcoming| seq <= upcoming.through_seq);
         // A summary of dropped messages is the only copy of them.
         let rebuildable = self.dropped.messages == 0;
         self.summary
@@ -88,7 +107,7 @@ impl Record {
 
     /// The caller cleared the transcript.
     pub fn withdraw_all(&mut self) {
-        self.summary = None;
+        (self.summary, self.upcoming) = (None, None);
         self.dropped = Dropped::default();
         self.title
             .take_if(|title| title.source != TitleSource::Caller);
@@ -106,6 +125,10 @@ impl Duties {
 
     pub fn drops(self) -> bool {
         self.0 & 2 != 0
+    }
+
+    pub fn awaits_model_title(self) -> bool {
+        self.0 & 4 != 0
     }
 }
 

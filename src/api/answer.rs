@@ -45,6 +45,10 @@ pub struct Problem {
     code: &'static str,
     /// Names the cause and the cure.
     pub detail: String,
+    /// With `budget_too_small`: the least `maxTokens` that would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    needed_tokens: Option<u64>,
 }
 
 impl From<&Error> for Problem {
@@ -63,6 +67,10 @@ impl From<&Error> for Problem {
             status,
             code,
             detail,
+            needed_tokens: match error {
+                Error::BudgetTooSmall { needed_tokens } => Some(*needed_tokens),
+                _ => None,
+            },
         }
     }
 }

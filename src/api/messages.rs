@@ -7,15 +7,17 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::answer::Json;
+use super::answer::{Json, Problem};
+use super::context::Context;
 use super::extract::{Item, Payload, Query, Session};
-use super::{AppState, Routes, schemas};
+use super::{App, AppState, Routes, schemas};
 use crate::entry::{Seq, write_entries, write_page};
 use crate::error::{Error, Result};
+use crate::ids::SessionKey;
 use crate::json::{Object, bounded};
 use crate::op::OpId;
 use crate::sessions::input::{NewEntry, batch, check_limit};
-use crate::sessions::{Append, Appended, EntryPatch, Selection};
+use crate::sessions::{Append, Appended, ContextOptions, EntryPatch, Selection};
 use crate::store::Side;
 
 pub fn routes() -> Routes {
@@ -43,6 +45,8 @@ struct AppendRequest {
     rewind: Option<bool>,
     /// Refuse with 409 unless this is the session's `version`.
     if_version: Option<String>,
+    /// Answer with the next prompt too, made with these options.
+    context: Option<ContextOptions>,
 }
 
 /// Takes `messages` or `entries`.
@@ -55,6 +59,8 @@ struct ReplaceRequest {
     entries: Option<Vec<NewEntry>>,
     /// Refuse with 409 unless this is the session's `version`.
     if_version: Option<String>,
+    /// Answer with the next prompt too, made with these options.
+    context: Option<ContextOptions>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,17 +73,45 @@ struct WriteResult {
     created: bool,
     #[schema(required)]
     expires_at: Option<u64>,
+    /// If it was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Context>, nullable = false)]
+    context: Option<()>,
+    /// In place of `context`, if that could not be made. The write stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    context_error: Option<Problem>,
 }
 
-impl From<Appended> for WriteResult {
-    fn from(Appended { ids, committed }: Appended) -> Self {
-        Self {
-            ids,
-            version: committed.version.to_string(),
-            created: committed.created,
-            expires_at: committed.head.expiry(),
+async fn write_result(
+    app: &App,
+    key: &SessionKey,
+    Appended { ids, committed }: Appended,
+    options: Option<ContextOptions>,
+) -> Json {
+    let context = match options {
+        Some(options) => {
+            Some(Box::pin(app.sessions.context(key, options, Some(committed.head))).await)
         }
+        None => None,
+    };
+    let Json(mut out) = Json::of(&WriteResult {
+        ids,
+        version: committed.version.to_string(),
+        created: committed.created,
+        expires_at: committed.head.expiry(),
+        context: None,
+        context_error: context
+            .as_ref()
+            .and_then(|made| made.as_ref().err())
+            .map(Problem::from),
+    });
+    // Spliced in, since it is JSON already.
+    if let Some(Ok(context)) = context {
+        out.pop();
+        out = [&out, &br#","context":"#[..], &context, b"}"].concat();
     }
+    Json(out)
 }
 
 fn required_batch(
@@ -106,7 +140,7 @@ async fn append_messages(
     };
     let entries = required_batch(request.messages, request.entries)?;
     let appended = app.sessions.append(&key, entries, how).await?;
-    Ok(Json::of(&WriteResult::from(appended)))
+    Ok(write_result(&app, &key, appended, request.context).await)
 }
 
 /// Replace the transcript, creating the session if it is absent
@@ -127,7 +161,7 @@ async fn replace_messages(
     };
     let entries = required_batch(request.messages, request.entries)?;
     let appended = app.sessions.replace(&key, entries, how).await?;
-    Ok(Json::of(&WriteResult::from(appended)))
+    Ok(write_result(&app, &key, appended, request.context).await)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -3,6 +3,7 @@
 mod access;
 pub mod answer;
 mod console;
+pub mod context;
 pub mod extract;
 mod gate;
 mod messages;
@@ -47,6 +48,7 @@ fn routes() -> (Router<Arc<App>>, OpenApi) {
         .merge(sessions::routes())
         .merge(messages::routes())
         .merge(openai::routes())
+        .merge(context::routes())
         .merge(service::routes())
         .split_for_parts();
     (router, openapi::completed(document))

@@ -53,7 +53,7 @@ pub struct Source<'a> {
     pub dropped: Load,
     pub system_prompt: Option<Counted<'a>>,
     pub summary: Option<Recap<'a>>,
-    /// A summary made ahead of time, which takes over when the start passes its end.
+    /// A summary made ahead of time, which takes over when the start leaves the other behind.
     pub upcoming: Option<Recap<'a>>,
     /// Thinking up to this seq is known to have been made under another prefix.
     pub prefix_changed_at: Seq,

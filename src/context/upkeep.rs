@@ -38,15 +38,12 @@ pub fn due(source: Source, max_messages: u32, max_tokens: Option<u32>) -> Result
             let newest = frame.cut_now(window)?;
             frame.request.stable = false;
             let brim = frame.cut_now(Load::default())?;
-            let left_through = frame.seq_before(now.turn);
-            let passed = |through_seq| Some(through_seq) <= left_through;
             Ok(Due {
-                left_through,
+                left_through: frame.seq_before(now.turn),
                 leaving_through: frame.seq_before(soon.turn),
                 droppable_through: frame.seq_before(brim.turn.min(now.turn)),
                 settled_through: frame.seq_before(newest.turn),
-                upcoming_in_use: (frame.recap(Shown::Upcoming))
-                    .is_some_and(|next| passed(next.through_seq)),
+                upcoming_in_use: now.summary == Shown::Upcoming || frame.calls_for_upcoming(now),
                 prefix_changed_at,
             })
         },

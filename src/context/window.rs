@@ -178,13 +178,16 @@ impl<'a> Frame<'a> {
     /// The cut of the transcript as it was when it ended before the slot at `end`.
     fn cut(&self, end: usize, reserve: Load) -> Result<Cut, NeedsOlder> {
         let cut = self.cut_with(Shown::Current, end, reserve)?;
-        let left_through = self.seq_before(cut.turn).unwrap_or(0);
-        match self.source.upcoming {
-            Some(upcoming) if upcoming.through_seq <= left_through => {
-                self.cut_with(Shown::Upcoming, end, reserve)
-            }
-            _ => Ok(cut),
+        match self.calls_for_upcoming(cut) {
+            true => self.cut_with(Shown::Upcoming, end, reserve),
+            false => Ok(cut),
         }
+    }
+
+    /// Whether `cut` leaves out more than the current summary covers, and a newer one is ready.
+    pub fn calls_for_upcoming(&self, cut: Cut) -> bool {
+        let covered = self.source.summary.map_or(0, |summary| summary.through_seq);
+        self.source.upcoming.is_some() && self.seq_before(cut.turn) > Some(covered)
     }
 
     fn cut_with(&self, summary: Shown, end: usize, reserve: Load) -> Result<Cut, NeedsOlder> {

@@ -40,7 +40,7 @@ impl Sessions {
             let outcome = self.try_append(key, &batch, how).await;
             self.or_create(outcome, key, &batch, how).await
         });
-        Ok(appended(committed.await?, batch))
+        Ok(self.tended(key, committed.await?, batch).await)
     }
 
     /// Makes the batch the whole transcript, creating the session if it is absent.
@@ -59,7 +59,18 @@ impl Sessions {
             let outcome = self.try_replace(key, &batch, how).await;
             self.or_create(outcome, key, &batch, how).await
         });
-        Ok(appended(committed.await?, batch))
+        Ok(self.tended(key, committed.await?, batch).await)
+    }
+
+    async fn tended(
+        &self,
+        key: &SessionKey,
+        mut committed: Committed,
+        batch: Vec<Prepared>,
+    ) -> Appended {
+        let has_user_message = batch.iter().any(Prepared::is_user_message);
+        committed.head = self.tend(key, committed.head, has_user_message).await;
+        appended(committed, batch)
     }
 
     async fn or_create(

@@ -117,7 +117,8 @@ pub fn trim(cached: &mut Cached) {
 fn fitted(mut cached: Cached, budget: usize) -> (Cached, usize) {
     let mut weight = cached.snapshot.weight();
     if weight > budget / 2 {
-        Arc::make_mut(&mut cached.snapshot).tail = Vec::new();
+        let snapshot = Arc::make_mut(&mut cached.snapshot);
+        (snapshot.tail, snapshot.front) = (Vec::new(), None);
         weight = cached.snapshot.weight();
     }
     (cached, weight)

@@ -5,6 +5,7 @@ use super::{Idempotency, Sessions, Snapshot};
 use crate::entry::{Draft, Entry, Seq, Stamp};
 use crate::error::{Error, Result};
 use crate::ids::SessionKey;
+use crate::message::{Facts, Kind};
 use crate::metrics::METRICS;
 use crate::op::{Op, OpId};
 use crate::record::Record;
@@ -85,7 +86,11 @@ impl Change {
             let new = draft.stamped(old.stamp());
             tokens += i64::from(new.tokens);
             bytes += new.message_len() as i64;
-            reworded.extend((!new.same_message(old)).then_some(old.seq));
+            // Apps rewrite their system prompt often, and no summary is made from it.
+            let is_prompt =
+                |entry: &Entry| entry.seq == 1 && Facts::read(entry.facts()).kind() == Kind::System;
+            let matters = !(new.same_message(old) || is_prompt(old) && is_prompt(&new));
+            reworded.extend(matters.then_some(old.seq));
             replace.push(new);
         }
 
@@ -110,6 +115,10 @@ impl Change {
                 record.withdraw_all();
             } else if let Some(seq) = reworded.into_iter().chain(first_removed).min() {
                 record.withdraw_from(seq);
+            }
+            let before = &snapshot.record;
+            if record.summary != before.summary || record.system_prompt != before.system_prompt {
+                record.prefix_changed_at = head.last_seq;
             }
         }
         Some(Rewrite {
@@ -149,6 +158,9 @@ impl Sessions {
         }
         let written = self.send(key, write).await?;
         let committed = self.outcome(written, idempotency, Committed::at)?;
+        if !change.background {
+            self.nudge(key, committed.head, true);
+        }
         Ok(Committed {
             removed: committed.removed.max(removed),
             ..committed

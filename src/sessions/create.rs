@@ -7,6 +7,7 @@ use super::cache::Cached;
 use super::idempotency::write_receipt;
 use super::input::{NewEntry, Prepared, prepare};
 use super::settings::SessionPatch;
+use super::upkeep::opening_title;
 use super::{Committed, Idempotency, Sessions, Snapshot, Want};
 use crate::entry::{Draft, Entry, Stamp};
 use crate::error::{Error, Result};
@@ -108,8 +109,10 @@ impl Sessions {
             .outcome(written, idempotency.as_ref(), Committed::at)?
             .version;
         let mut snapshot = match published {
-            Some(snapshot) => return Ok(snapshot),
-            None => self.open(&key, Want::Newest(0), true).await?,
+            Some(snapshot) if self.tend(&key, snapshot.head, false).await == snapshot.head => {
+                return Ok(snapshot);
+            }
+            _ => self.open(&key, Want::Newest(0), true).await?,
         };
         Arc::make_mut(&mut snapshot).head.version = version;
         Ok(snapshot)
@@ -177,10 +180,11 @@ impl Sessions {
     ) -> Result<(Written, Option<Arc<Snapshot>>)> {
         let Unpublished {
             head,
-            record,
+            mut record,
             entries,
             ..
         } = session;
+        record.title = record.title.or_else(|| opening_title(&entries));
         let limits = &self.config.limits;
         if head.count > limits.max_session_messages || head.bytes > limits.max_session_bytes {
             return Err(self.session_full());

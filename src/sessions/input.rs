@@ -11,7 +11,7 @@ use crate::entry::{Draft, Entry, Fields};
 use crate::error::{Error, Result};
 use crate::ids::check_id;
 use crate::json::Object;
-use crate::message;
+use crate::message::{self, Facts, Kind};
 
 /// The last millisecond of the year 9999.
 const LATEST_TIME: u64 = 253_402_300_799_999;
@@ -60,6 +60,10 @@ impl Prepared {
             draft,
             facts,
         }
+    }
+
+    pub fn is_user_message(&self) -> bool {
+        Facts::read(&self.facts).kind() == Kind::User
     }
 
     /// What takes the place of `stored`, or `None` if it would be no different.

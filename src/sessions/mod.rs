@@ -4,21 +4,26 @@
 mod append;
 mod cache;
 mod commit;
+mod context;
 mod create;
 mod edit;
+mod fork;
 mod idempotency;
 pub mod input;
 mod list;
 mod read;
 mod settings;
 mod snapshot;
+mod upkeep;
+mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub use self::append::{Append, Appended};
 use self::cache::Cache;
 pub use self::commit::{Change, Committed};
+pub use self::context::ContextOptions;
 pub use self::create::Unpublished;
 pub use self::edit::{EntryPatch, Removed, Selection};
 pub use self::idempotency::Idempotency;
@@ -26,24 +31,34 @@ pub use self::list::{ListQuery, SessionPage};
 pub use self::read::{Page, Want};
 pub use self::settings::{SessionPatch, WindowPatch};
 pub use self::snapshot::Snapshot;
+pub use self::upkeep::NewSummary;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::llm;
 use crate::store::Store;
 
 pub struct Sessions {
     pub store: Arc<dyn Store>,
     pub config: Arc<Config>,
     cache: Cache,
+    model: Option<llm::Client>,
+    tasks: upkeep::Tasks,
+    /// For the tasks that outlive a request.
+    this: Weak<Self>,
 }
 
 impl Sessions {
-    pub fn new(store: Arc<dyn Store>, config: Arc<Config>) -> Arc<Self> {
+    pub fn new(store: Arc<dyn Store>, config: Arc<Config>) -> Result<Arc<Self>> {
         let cache = Cache::new(config.store.cache_bytes);
-        Arc::new(Self {
+        let model = llm::Client::new(&config.llm)?;
+        Ok(Arc::new_cyclic(|this| Self {
             store,
             config,
             cache,
-        })
+            model,
+            tasks: upkeep::Tasks::default(),
+            this: this.clone(),
+        }))
     }
 }
 
@@ -65,12 +80,14 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F)
     }
 }
 
+/// Work on more input than this would hold up other requests.
+const BRIEF_BYTES: usize = 32 * 1024;
+
 /// Runs CPU work on about `bytes` of input: in place if that is brief, else off the async workers.
 pub async fn compute<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    const BRIEF_BYTES: usize = 32 * 1024;
     if bytes <= BRIEF_BYTES {
         return work();
     }

@@ -9,7 +9,7 @@ use crate::entry::{Entry, Seq, parse_minted_id};
 use crate::error::{Error, Result};
 use crate::ids::SessionKey;
 use crate::metrics::METRICS;
-use crate::record::Record;
+use crate::record::{Record, Window};
 use crate::store::{Guard, Side, Tail, TailRead};
 
 /// Entries read along with the head of a session that other replicas write to: enough for a turn.
@@ -22,13 +22,21 @@ const PAGE: u32 = 1000;
 pub enum Want {
     Window,
     Newest(u32),
+    /// A first guess at what a prompt of this many messages, or of the window's, needs.
+    Prompt(Option<u32>),
 }
 
 impl Want {
     pub fn count(self, record: &Record) -> u32 {
+        self.count_within(record.window)
+    }
+
+    fn count_within(self, window: Window) -> u32 {
         match self {
-            Self::Window => record.window.max_messages,
+            Self::Window => window.max_messages,
             Self::Newest(count) => count,
+            // One more shows where the window ends. A large count is seldom reached: tokens end it first.
+            Self::Prompt(count) => count.unwrap_or(window.max_messages).min(127) + 1,
         }
     }
 }
@@ -50,7 +58,12 @@ impl Sessions {
         self.open_hot(key, want, true).await
     }
 
-    async fn open_hot(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
+    pub(super) async fn open_hot(
+        &self,
+        key: &SessionKey,
+        want: Want,
+        touch: bool,
+    ) -> Result<Arc<Snapshot>> {
         let checked = match self.cache.get(key) {
             Some(cached) => self.refresh(key, cached, want, touch).await?,
             None => None,
@@ -72,7 +85,7 @@ impl Sessions {
             snapshot.tail.splice(..0, older);
             changed = true;
         }
-        let is_one_off = wanted > PAGE.max(cached.snapshot.record.window.max_messages);
+        let is_one_off = wanted / 2 > PAGE.max(cached.snapshot.record.window.max_messages);
         if is_one_off || !(changed || wanted > cached.reach) {
             return Ok(cached.snapshot);
         }
@@ -91,15 +104,7 @@ impl Sessions {
 
     async fn load(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Cached> {
         METRICS.cache_reads.get_or_create(&[("copy", "none")]).inc();
-        let entries = match want {
-            Want::Window => {
-                self.config
-                    .session_defaults(&key.user.tenant)
-                    .1
-                    .max_messages
-            }
-            Want::Newest(count) => count,
-        };
+        let entries = want.count_within(self.config.session_defaults(&key.user.tenant).1);
         let read = TailRead {
             entries,
             known: None,

@@ -81,6 +81,10 @@ impl Sessions {
                 .map(drop)
         })
         .await?;
+        let snapshot = self.open(key, Want::Newest(0), true).await?;
+        if patch.window.is_none() || self.tend(key, snapshot.head, false).await == snapshot.head {
+            return Ok(snapshot);
+        }
         self.open(key, Want::Newest(0), true).await
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::BufMut;
 use serde::Serialize;
 
+use super::view::Front;
 use crate::entry::{Entry, Seq};
 use crate::ids::SessionKey;
 use crate::json::{self, Object};
@@ -18,6 +19,8 @@ pub struct Snapshot {
     pub record: Arc<Record>,
     /// The newest entries, oldest first.
     pub tail: Vec<Entry>,
+    /// Set once a context has been asked for.
+    pub(super) front: Option<Arc<Front>>,
     /// The Session's members that change only with the record, as an unclosed JSON object.
     described: Arc<[u8]>,
 }
@@ -65,6 +68,7 @@ impl Snapshot {
             head,
             record: Arc::new(record),
             tail,
+            front: None,
             described: described.into(),
         }
     }
@@ -87,9 +91,9 @@ impl Snapshot {
     /// Roughly the memory that this takes.
     pub fn weight(&self) -> usize {
         let (per_snapshot, per_entry) = (640, size_of::<Entry>() + 48);
-        let entries = self
-            .tail
-            .iter()
+        let pinned = self.front.iter().flat_map(|front| &front.pinned);
+        let entries = pinned
+            .chain(&self.tail)
             .map(|entry| entry.record().len() + per_entry);
         per_snapshot + 2 * self.described.len() + entries.sum::<usize>()
     }

@@ -1,0 +1,136 @@
+//! Routes on a session's prompt: its context, its summary, and forks.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::answer::Json;
+use super::extract::{NoParams, Payload, Query, Session};
+use super::{AppState, Routes, schemas};
+use crate::context::Reason;
+use crate::error::Result;
+use crate::json::Object;
+use crate::record::Summary;
+use crate::sessions::{ContextOptions, NewSummary};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_context))
+        .routes(routes!(put_summary, summarize))
+        .routes(routes!(fork_session))
+}
+
+/// What to send to the model next.
+#[derive(ToSchema)]
+pub struct Context {
+    /// The session's `systemPrompt`, then its summary.
+    #[schema(required)]
+    pub system: Option<String>,
+    #[schema(required)]
+    pub summary: Option<Summary>,
+    pub recalled: Vec<Object>,
+    /// For the provider, as they are.
+    pub messages: Vec<Object>,
+    /// Of `system`, `recalled` and `messages`.
+    pub tokens: u64,
+    pub version: String,
+    /// How many stored messages are left out.
+    pub omitted: u32,
+    #[schema(required)]
+    pub unsummarized: Option<Unsummarized>,
+    pub repairs: Vec<Repair>,
+}
+
+/// Messages that are left out, and that the summary does not cover.
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+pub struct Unsummarized {
+    pub from_seq: u32,
+    pub through_seq: u32,
+}
+
+/// An entry that was left out or changed, in the view only.
+#[derive(ToSchema)]
+pub struct Repair {
+    pub id: String,
+    pub reason: Reason,
+}
+
+/// Get the next prompt: valid, within its limits, and stable
+#[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/context", tag = "context", params(ContextOptions),
+    responses((status = 200, description = "The prompt", body = Context)))]
+async fn get_context(
+    State(app): AppState,
+    Session(key): Session,
+    Query(options): Query<ContextOptions>,
+) -> Result<Json> {
+    app.sessions.context(&key, options, None).await.map(Json)
+}
+
+/// Store a summary of your own
+#[utoipa::path(put, path = "/v1/users/{userId}/sessions/{sessionId}/summary", tag = "context",
+    request_body = NewSummary,
+    responses((status = 200, description = "The session", body = schemas::Session)))]
+async fn put_summary(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+    mut payload: Payload,
+) -> Result<Json> {
+    let summary = payload.json().await?;
+    let session = app
+        .sessions
+        .set_summary(&key, &summary, payload.idempotency())
+        .await?;
+    Ok(Json::written(|out| session.write_json(out)))
+}
+
+/// Have the configured model bring the summary up to date, and wait for it
+#[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/summary", tag = "context",
+    responses((status = 200, description = "The session", body = schemas::Session)))]
+async fn summarize(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+    mut payload: Payload,
+) -> Result<Json> {
+    let NoParams {} = payload.json().await?;
+    let session = app
+        .sessions
+        .summarize_now(&key, payload.idempotency())
+        .await?;
+    Ok(Json::written(|out| session.write_json(out)))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct ForkRequest {
+    /// Of the new session; minted if absent.
+    session_id: Option<String>,
+    /// The id of the last message to copy; the newest by default.
+    through: Option<String>,
+}
+
+/// Copy a session, up to a message
+#[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/fork", tag = "sessions",
+    request_body = Option<ForkRequest>,
+    responses((status = 201, description = "The new session", body = schemas::Session)))]
+async fn fork_session(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+    mut payload: Payload,
+) -> Result<(StatusCode, Json)> {
+    let request: ForkRequest = payload.json().await?;
+    let (id, through) = (request.session_id.as_deref(), request.through.as_deref());
+    let session = app
+        .sessions
+        .fork(&key, id, through, payload.idempotency())
+        .await?;
+    Ok((
+        StatusCode::CREATED,
+        Json::written(|out| session.write_json(out)),
+    ))
+}

@@ -1,0 +1,7 @@
+//! Asks a model for a text, through any OpenAI-compatible server.
+
+mod client;
+pub mod prompts;
+pub mod prose;
+
+pub use self::client::{Client, Failure, Settings};

@@ -1,0 +1,56 @@
+//! What the model is shown, beside the instructions that the settings hold.
+
+use super::Settings;
+use crate::entry::Entry;
+use crate::message::{self, count_tokens, first_tokens};
+
+/// A message that needs more calls than this is summarised from its start.
+const MAX_PIECES: usize = 16;
+const TITLE_INPUT_TOKENS: u32 = 400;
+
+/// The first of `entries` that fit a chunk, or else the very first, and their script in pieces
+/// that each fit.
+pub fn chunk(mut entries: Vec<Entry>, chunk_tokens: u32) -> (Vec<Entry>, Vec<String>) {
+    let (mut script, mut room, mut taken) = (String::new(), chunk_tokens, 0);
+    for entry in &entries {
+        let lines = message::script(&entry.message(), chunk_tokens / 2);
+        let tokens = count_tokens(first_tokens(&lines, chunk_tokens.saturating_mul(2)));
+        if tokens > room && taken > 0 {
+            break;
+        }
+        script.push_str(&lines);
+        (room, taken) = (room.saturating_sub(tokens), taken + 1);
+    }
+    entries.truncate(taken);
+    if room > 0 {
+        return (entries, vec![script]);
+    }
+    let mut rest = &script[..];
+    let pieces = std::iter::from_fn(|| {
+        let piece;
+        (piece, rest) = rest.split_at(first_tokens(rest, chunk_tokens).len());
+        Some(piece.to_owned()).filter(|_| !rest.is_empty() || !piece.is_empty())
+    });
+    (entries, pieces.take(MAX_PIECES).collect())
+}
+
+/// Under a small budget the summary is asked to be shorter, so that it leaves room for turns.
+pub fn summary_input(
+    earlier: Option<&str>,
+    script: &str,
+    settings: &Settings,
+    max_tokens: Option<u32>,
+) -> String {
+    let affordable = max_tokens.map_or(u32::MAX, |budget| (budget / 10).max(20));
+    let words = settings.summary_words.get().min(affordable);
+    let earlier = earlier.map(|text| format!("<summary_so_far>\n{text}\n</summary_so_far>\n\n"));
+    format!(
+        "{}<messages>\n{script}</messages>\n\nWrite the summary, in at most {words} words.",
+        earlier.unwrap_or_default()
+    )
+}
+
+pub fn title_input(question: &str, reply: &str) -> String {
+    let [question, reply] = [question, reply].map(|text| first_tokens(text, TITLE_INPUT_TOKENS));
+    format!("<messages>\nUser: {question}\nAssistant: {reply}\n</messages>\n\nWrite the title.")
+}

@@ -1,0 +1,93 @@
+//! Keeps replicas from paying for the same model call. Safety does not rest on it: every result
+//! is checked against the session when it is committed.
+
+use std::time::Duration;
+
+use super::{Job, Setback};
+use crate::error::{Error, Result};
+use crate::ids::SessionKey;
+use crate::op::Op;
+use crate::store::{Claim, Receipt, Scope, Store};
+
+/// Short, so that a replica that dies holds nothing up for long.
+const LIFE: Duration = Duration::from_secs(6);
+const RENEWAL: Duration = Duration::from_secs(2);
+/// Stands in a holder's place during the back-off after a failure.
+const RESTING: &[u8] = b"resting";
+
+pub struct Lease<'a> {
+    store: &'a dyn Store,
+    key: &'a SessionKey,
+    job: Job,
+    holder: [u8; 8],
+}
+
+impl<'a> Lease<'a> {
+    /// `None` if another has it or, unless it is `urgent`, the job is resting.
+    pub async fn take(
+        store: &'a dyn Store,
+        key: &'a SessionKey,
+        job: Job,
+        urgent: bool,
+    ) -> Result<Option<Self>> {
+        let lease = Self {
+            store,
+            key,
+            job,
+            holder: Op::begin().id.0.to_be_bytes(),
+        };
+        match lease.claim(&lease.holder, LIFE, Claim::IfAbsent).await? {
+            Some(held) if held == RESTING && urgent => {
+                lease.claim(&lease.holder, LIFE, Claim::Overwrite).await?;
+            }
+            Some(held) if held != lease.holder => return Ok(None),
+            _ => {}
+        }
+        Ok(Some(lease))
+    }
+
+    /// Renews the lease while `work` runs. If it is lost, as it is when the session is deleted,
+    /// the work is abandoned.
+    pub async fn during(
+        &self,
+        work: impl Future<Output = Result<(), Setback>>,
+    ) -> Result<(), Setback> {
+        let renewing = async {
+            loop {
+                tokio::time::sleep(RENEWAL).await;
+                if !self.set_if_held(&self.holder, LIFE).await? {
+                    return Err(Error::Stale.into());
+                }
+            }
+        };
+        tokio::select! {
+            done = work => done,
+            lost = renewing => lost,
+        }
+    }
+
+    /// Lets go. No replica takes the job up again until `rest` has passed.
+    pub async fn end(self, rest: Duration) -> Result<()> {
+        self.set_if_held(RESTING, rest).await.map(drop)
+    }
+
+    async fn set_if_held(&self, value: &[u8], life: Duration) -> Result<bool> {
+        let held = self.claim(value, life, Claim::Peek).await?;
+        let is_ours = held.is_some_and(|held| held == self.holder);
+        if is_ours {
+            self.claim(value, life, Claim::Overwrite).await?;
+        }
+        Ok(is_ours)
+    }
+
+    async fn claim(&self, value: &[u8], life: Duration, mode: Claim) -> Result<Option<Vec<u8>>> {
+        let receipt = Receipt {
+            name: self.job.name().into(),
+            value: value.into(),
+            life,
+        };
+        self.store
+            .claim(Scope::Session(self.key), receipt, mode)
+            .await
+    }
+}
