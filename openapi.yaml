@@ -696,6 +696,12 @@ paths:
         required: false
         schema:
           type: boolean
+      - name: explain
+        in: query
+        description: '`true` adds `seqs`.'
+        required: false
+        schema:
+          type: boolean
       - name: stable
         in: query
         description: '`false` fills the window to the brim, at the cost of the provider''s prompt cache.'
@@ -1332,6 +1338,13 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Repair'
+        seqs:
+          type: array
+          items:
+            type: integer
+            format: int32
+            minimum: 0
+          description: 'With `explain=true`: the seq of each stored message that is sent, in the prompt''s order.'
     ContextOptions:
       type: object
       properties:
@@ -1361,6 +1374,11 @@ components:
           - boolean
           - 'null'
           description: '`true` folds the pinned messages and `system` into one leading system message.'
+        explain:
+          type:
+          - boolean
+          - 'null'
+          description: '`true` adds `seqs`.'
         stable:
           type:
           - boolean

@@ -41,6 +41,9 @@ pub struct Context {
     #[schema(required)]
     pub unsummarized: Option<Unsummarized>,
     pub repairs: Vec<Repair>,
+    /// With `explain=true`: the seq of each stored message that is sent, in the prompt's order.
+    #[schema(nullable = false)]
+    pub seqs: Option<Vec<u32>>,
 }
 
 /// Messages that are left out, and that the summary does not cover.

@@ -87,6 +87,8 @@ pub struct Request<'a> {
     pub max_result_tokens: Option<u32>,
     pub stable: bool,
     pub inline: bool,
+    /// Also names the entries that are sent.
+    pub explain: bool,
     /// Best first.
     pub recalled: &'a [Recalled],
 }
@@ -100,6 +102,7 @@ impl Request<'_> {
             max_result_tokens: None,
             stable: true,
             inline: false,
+            explain: false,
             recalled: &[],
         }
     }

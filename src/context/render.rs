@@ -89,6 +89,11 @@ impl Plan<'_> {
             frame.mended.reasons(at).into_iter().map(repair)
         });
         json::write(out, &repairs.collect::<Vec<_>>());
+        if frame.request.explain {
+            let kept = frame.sent(self.cut).filter(|&at| slots[at].kept);
+            out.put_slice(br#","seqs":"#);
+            json::write(out, &Vec::from_iter(kept.map(|at| slots[at].entry.seq)));
+        }
         out.push(b'}');
     }
 

@@ -30,6 +30,8 @@ pub struct ContextOptions {
     max_result_tokens: Option<NonZeroU32>,
     /// `true` folds the pinned messages and `system` into one leading system message.
     inline: Option<bool>,
+    /// `true` adds `seqs`.
+    explain: Option<bool>,
     /// `false` fills the window to the brim, at the cost of the provider's prompt cache.
     stable: Option<bool>,
     /// How many search hits for the newest user message to add, from outside the window.
@@ -49,6 +51,7 @@ impl ContextOptions {
             max_result_tokens: self.max_result_tokens.map(NonZeroU32::get),
             stable: self.stable != Some(false),
             inline: self.inline == Some(true),
+            explain: self.explain == Some(true),
             recalled,
         };
         plan(view.source(), request)

@@ -19,11 +19,11 @@ const PREFIXES: [(&str, &str); 9] = [
     ("function_call_output", "fco"),
     ("custom_tool_call", "ctc"),
     ("custom_tool_call_output", "ctco"),
-    ("computer_call", "cu"),
-    ("computer_call_output", "cuo"),
+    ("tool_search_call", "tsc"),
+    ("tool_search_output", "tso"),
     ("reasoning", "rs"),
     ("web_search_call", "ws"),
-    ("file_search_call", "fs"),
+    ("compaction", "cmp"),
 ];
 
 /// The id under which `entry` is listed, if it is an item of type `kind`.
