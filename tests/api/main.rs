@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod bad_input;
+mod context;
 mod durability;
 mod expiry;
 mod idempotency;
@@ -17,3 +18,4 @@ mod openapi;
 mod replicas;
 mod sessions;
 mod startup;
+mod summaries;

@@ -1,11 +1,13 @@
 //! Starting services and stores, and calling them.
 
 mod redis_server;
+mod scripted_model;
 mod service;
 
 use std::time::{Duration, Instant};
 
 pub use redis_server::{RedisServer, free_port};
+pub use scripted_model::{Reply, ScriptedModel};
 pub use serde_json::{Value, json};
 pub use service::{Answer, Backend, Service};
 
@@ -37,9 +39,17 @@ macro_rules! on_every_store {
 pub const SESSIONS: &str = "/v1/users/ada/sessions";
 pub const CHAT: &str = "/v1/users/ada/sessions/chat";
 pub const MESSAGES: &str = "/v1/users/ada/sessions/chat/messages";
+pub const CONTEXT: &str = "/v1/users/ada/sessions/chat/context";
+pub const SUMMARY: &str = "/v1/users/ada/sessions/chat/summary";
 
 pub fn user(text: impl ToString) -> Value {
     json!({"role": "user", "content": text.to_string()})
+}
+
+/// Messages that say `m1`, `m2` and so on: the odd ones the user's, the even ones replies.
+pub fn marked(numbers: std::ops::RangeInclusive<u32>) -> Vec<Value> {
+    let role = |n: u32| ["assistant", "user"][n as usize % 2];
+    Vec::from_iter(numbers.map(|n| json!({"role": role(n), "content": format!("m{n}")})))
 }
 
 pub fn entry(id: &str, text: &str) -> Value {
