@@ -698,7 +698,7 @@ paths:
           type: boolean
       - name: explain
         in: query
-        description: '`true` adds `seqs`.'
+        description: '`true` adds `sent`.'
         required: false
         schema:
           type: boolean
@@ -1338,13 +1338,11 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Repair'
-        seqs:
+        sent:
           type: array
           items:
-            type: integer
-            format: int32
-            minimum: 0
-          description: 'With `explain=true`: the seq of each stored message that is sent, in the prompt''s order.'
+            $ref: '#/components/schemas/Sent'
+          description: 'With `explain=true`: the stored messages that are sent, in the prompt''s order.'
     ContextOptions:
       type: object
       properties:
@@ -1378,7 +1376,7 @@ components:
           type:
           - boolean
           - 'null'
-          description: '`true` adds `seqs`.'
+          description: '`true` adds `sent`.'
         stable:
           type:
           - boolean
@@ -1779,6 +1777,21 @@ components:
             description: Answer with the next prompt too, made with these options.
           - type: 'null'
       additionalProperties: false
+    Sent:
+      type: object
+      description: A stored message in the prompt, and what it costs there after any repair.
+      required:
+      - seq
+      - tokens
+      properties:
+        seq:
+          type: integer
+          format: int32
+          minimum: 0
+        tokens:
+          type: integer
+          format: int32
+          minimum: 0
     Session:
       type: object
       required:

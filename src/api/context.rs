@@ -41,9 +41,16 @@ pub struct Context {
     #[schema(required)]
     pub unsummarized: Option<Unsummarized>,
     pub repairs: Vec<Repair>,
-    /// With `explain=true`: the seq of each stored message that is sent, in the prompt's order.
+    /// With `explain=true`: the stored messages that are sent, in the prompt's order.
     #[schema(nullable = false)]
-    pub seqs: Option<Vec<u32>>,
+    pub sent: Option<Vec<Sent>>,
+}
+
+/// A stored message in the prompt, and what it costs there after any repair.
+#[derive(ToSchema)]
+pub struct Sent {
+    pub seq: u32,
+    pub tokens: u32,
 }
 
 /// Messages that are left out, and that the summary does not cover.

@@ -91,8 +91,9 @@ impl Plan<'_> {
         json::write(out, &repairs.collect::<Vec<_>>());
         if frame.request.explain {
             let kept = frame.sent(self.cut).filter(|&at| slots[at].kept);
-            out.put_slice(br#","seqs":"#);
-            json::write(out, &Vec::from_iter(kept.map(|at| slots[at].entry.seq)));
+            let sent = kept.map(|at| json!({"seq": slots[at].entry.seq, "tokens": slots[at].cost}));
+            out.put_slice(br#","sent":"#);
+            json::write(out, &Vec::from_iter(sent));
         }
         out.push(b'}');
     }

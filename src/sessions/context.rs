@@ -30,7 +30,7 @@ pub struct ContextOptions {
     max_result_tokens: Option<NonZeroU32>,
     /// `true` folds the pinned messages and `system` into one leading system message.
     inline: Option<bool>,
-    /// `true` adds `seqs`.
+    /// `true` adds `sent`.
     explain: Option<bool>,
     /// `false` fills the window to the brim, at the cost of the provider's prompt cache.
     stable: Option<bool>,

@@ -11,7 +11,7 @@ import { ask, byId, input } from "./dom.js";
  *   lastActiveAt: number, expiresAt: number | null, messageCount: number, tokenCount: number }} Session
  * @typedef {{ system: string | null, summary: Summary | null, tokens: number, omitted: number,
  *   unsummarized: { fromSeq: number, throughSeq: number } | null,
- *   repairs: { id: string, reason: string }[], seqs: number[] }} Context
+ *   repairs: { id: string, reason: string }[], sent: { seq: number, tokens: number }[] }} Context
  * @typedef {Record<string, string | number | boolean | null | undefined>} Query
  */
 
@@ -80,8 +80,18 @@ async function succeed(attempt) {
 export const send = (url, options = {}) =>
   succeed(() => fetch(url, { ...options, headers: authorization() }));
 
+/**
+ * Keeps the digits of an integer that a JavaScript number would round, such as a 64-bit id.
+ * @param {string} _ @param {unknown} value @param {{ source?: string }} [parsed]
+ */
+const exact = (_, value, parsed) =>
+  parsed?.source && Number.isInteger(value) && !Number.isSafeInteger(value)
+    ? /** @type {any} */ (JSON).rawJSON(parsed.source)
+    : value;
+
 /** @param {string} url @param {RequestInit} options @returns {Promise<any>} */
-export const read = async (url, options = {}) => (await send(url, options)).json();
+export const read = async (url, options = {}) =>
+  JSON.parse(await (await send(url, options)).text(), exact);
 
 /**
  * Posts a file with XMLHttpRequest, since fetch does not report an upload's progress.

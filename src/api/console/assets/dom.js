@@ -79,6 +79,5 @@ export const count = (amount, noun, plural = `${noun}s`) =>
 
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-/** @param {number} milliseconds The caller's own, so it may be past any date. */
-export const time = (milliseconds) =>
-  Number.isNaN(new Date(milliseconds).getTime()) ? "" : TIME.format(milliseconds);
+/** @param {number} milliseconds */
+export const time = (milliseconds) => TIME.format(milliseconds);

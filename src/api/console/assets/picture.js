@@ -14,19 +14,28 @@ const FATES = {
 /** Past this many messages a block is thinner than its gap, so like neighbours are joined. */
 const MOST_BLOCKS = 200;
 
-/** @typedef {{ entry: Entry, fate: keyof typeof FATES, caption: string }} Outcome */
+/** @typedef {{ id: string, seq: number, tokens: number, fate: keyof typeof FATES, caption: string }} Outcome */
+
+/** @type {Omit<Outcome, "seq" | "tokens">} A message that is sent from before the page. */
+const PINNED = { id: "", fate: "sent", caption: "Pinned" };
 
 /** @param {Entry[]} entries @param {Context} context @returns {Outcome[]} */
 export function outcomes(entries, context) {
-  const sent = new Set(context.seqs);
+  const sent = new Set(context.sent.map(({ seq }) => seq));
   const repairs = Map.groupBy(context.repairs, ({ id }) => id);
-  return entries.map((entry) => {
-    const reasons = repairs.get(entry.id)?.map(({ reason }) => reason.replaceAll("_", " "));
+  return entries.map(({ id, seq, tokens }) => {
+    const reasons = repairs.get(id)?.map(({ reason }) => reason.replaceAll("_", " "));
     /** @type {Outcome["fate"]} */
-    let fate = entry.seq <= (context.summary?.throughSeq ?? 0) ? "summarized" : "omitted";
-    if (sent.has(entry.seq)) fate = reasons ? "repaired" : "sent";
+    let fate = seq <= (context.summary?.throughSeq ?? 0) ? "summarized" : "omitted";
+    if (sent.has(seq)) fate = reasons ? "repaired" : "sent";
     else if (reasons) fate = "removed";
-    return { entry, fate, caption: FATES[fate] + (reasons ? `: ${reasons.join(", ")}` : "") };
+    return {
+      id,
+      seq,
+      tokens,
+      fate,
+      caption: FATES[fate] + (reasons ? `: ${reasons.join(", ")}` : ""),
+    };
   });
 }
 
@@ -38,8 +47,8 @@ function block(kind, tokens, title) {
   return element;
 }
 
-/** @param {Outcome[]} all @param {(entry: Entry) => void} onPick */
-function storedBlocks(all, onPick) {
+/** @param {Outcome[]} all @param {(id: string) => void} onPick */
+function blocks(all, onPick) {
   /** @type {Outcome[][]} */
   const runs = [];
   for (const outcome of all) {
@@ -48,25 +57,24 @@ function storedBlocks(all, onPick) {
     else runs.push([outcome]);
   }
   return runs.map((run) => {
-    const [{ entry, fate, caption }] = run;
-    const name =
-      run.length > 1 ? `${count(run.length, "message")} from #${entry.seq}` : `#${entry.seq}`;
+    const [{ id, seq, fate, caption }] = run;
+    const name = run.length > 1 ? `${count(run.length, "message")} from #${seq}` : `#${seq}`;
     const element = block(fate, sumTokens(run), `${name}: ${caption}`);
-    element.onclick = () => onPick(entry);
+    element.onclick = () => onPick(id);
     return element;
   });
 }
 
-/** @param {Outcome[]} some */
-const sumTokens = (some) => some.reduce((sum, { entry }) => sum + entry.tokens, 0);
+/** @param {{ tokens: number }[]} some */
+const sumTokens = (some) => some.reduce((sum, { tokens }) => sum + tokens, 0);
 
-/** @param {string} name @param {HTMLElement[]} blocks @param {string} total */
-const bar = (name, blocks, total) =>
+/** @param {string} name @param {HTMLElement[]} parts @param {string} total */
+const bar = (name, parts, total) =>
   h(
     "div",
     { className: "bar" },
     h("b", {}, name),
-    h("div", { className: "blocks" }, ...blocks),
+    h("div", { className: "blocks" }, ...parts),
     h("span", {}, total),
   );
 
@@ -80,9 +88,9 @@ function legendItem(kind, text) {
 /**
  * @param {Session} session
  * @param {Context} context
- * @param {Outcome[]} loaded Those of the entries on the page, which hold all that were sent.
+ * @param {Outcome[]} loaded Those of the entries on the page.
  * @param {number | null} budget
- * @param {(entry: Entry) => void} onPick
+ * @param {(id: string) => void} onPick
  */
 export function picture(session, context, loaded, budget, onPick) {
   const byFate = Map.groupBy(loaded, ({ fate }) => fate);
@@ -90,7 +98,7 @@ export function picture(session, context, loaded, budget, onPick) {
     const found = byFate.get(/** @type {keyof typeof FATES} */ (fate));
     return found ? [legendItem(fate, `${name}: ${found.length}`)] : [];
   });
-  const stored = storedBlocks(loaded, onPick);
+  const stored = blocks(loaded, onPick);
   const earlier = session.messageCount - loaded.length;
   if (earlier > 0) {
     legend.push(legendItem("earlier", `Earlier, not on this page: ${earlier}`));
@@ -98,13 +106,19 @@ export function picture(session, context, loaded, budget, onPick) {
     stored.unshift(block("earlier", tokens, count(earlier, "earlier message")));
   }
 
-  const spent = [
-    block(
-      "sent",
-      context.tokens,
-      context.summary ? "The summary and the messages" : "The messages",
-    ),
-  ];
+  const lead = context.tokens - sumTokens(context.sent);
+  const leadName = [session.systemPrompt && "system prompt", context.summary && "summary"]
+    .filter(Boolean)
+    .join(" and ");
+  const fates = new Map(loaded.map((outcome) => [outcome.seq, outcome]));
+  const spent = blocks(
+    context.sent.map((sent) => ({ ...(fates.get(sent.seq) ?? PINNED), ...sent })),
+    onPick,
+  );
+  if (leadName) {
+    spent.unshift(block("system", lead, `The ${leadName}`));
+    legend.push(legendItem("system", `The ${leadName}: ${count(lead, "token")}`));
+  }
   if (budget && budget > context.tokens)
     spent.push(block("free", budget - context.tokens, "Unused"));
   const used = budget

@@ -104,6 +104,17 @@ async function loadBackTo(view, seq) {
   }
 }
 
+/**
+ * Loads pages until one opens outside the window. Pinned messages lead the transcript however long
+ * it is, so the oldest message that is sent is no guide.
+ * @param {View} view @param {Context} context
+ */
+async function loadWindow(view, context) {
+  const inWindow = () =>
+    outcomes(view.entries.slice(0, 1), context)[0].fate.match(/sent|repaired|removed/);
+  while (view.hasMore && inWindow()) await loadBackTo(view, view.entries[0].seq - 1);
+}
+
 /** @param {View} view @param {string} id */
 function reveal(view, id) {
   document.querySelector(".picked")?.classList.remove("picked");
@@ -123,17 +134,13 @@ async function drawContext() {
   try {
     /** @type {Context} */
     const context = await read(route([...view.path, "context"], query), { signal });
-    // Pinned messages lead the transcript however long it is: they are no reason to load it all.
-    await loadBackTo(
-      view,
-      context.seqs.find((seq, at) => seq > at + 1) ?? (context.omitted ? Infinity : 0),
-    );
+    await loadWindow(view, context);
     signal.throwIfAborted();
     const all = outcomes(view.entries, context);
-    for (const { entry, fate, caption } of all) mark(view.rows.get(entry.id), fate, caption);
+    for (const { id, fate, caption } of all) mark(view.rows.get(id), fate, caption);
     fill(
       byId("picture"),
-      picture(view.session, context, all, budget, ({ id }) => reveal(view, id)),
+      picture(view.session, context, all, budget, (id) => reveal(view, id)),
     );
     placeSlider(budget, Math.max(view.session.tokenCount, context.tokens));
   } catch (error) {
