@@ -37,9 +37,17 @@ pub struct StoreConfig {
     pub url: String,
     pub prefix: String,
     pub pool_size: NonZeroU32,
-    pub timeout_ms: NonZeroU32,
+    timeout_ms: NonZeroU32,
     pub cache_bytes: usize,
     pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+}
+
+impl StoreConfig {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms.get().into())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +89,7 @@ pub struct Limits {
     pub max_session_bytes: u64,
     pub max_requests_in_flight: u32,
     pub max_body_bytes_in_flight: u32,
-    pub max_connections: u32,
+    pub max_connections: NonZeroU32,
     client_timeout_seconds: NonZeroU32,
     pub drain_seconds: u64,
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deadpool::managed::{Manager, Object, Pool, PoolError};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use parking_lot::RwLock;
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
@@ -17,34 +19,54 @@ use crate::metrics::METRICS;
 /// A transfer past this size takes its own connection, so that chats don't queue behind it.
 pub const BULK_BYTES: usize = 256 * 1024;
 const ATTEMPTS: u32 = 4;
+const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(200);
+
+/// A connection that is made on first use. Whichever callers wait for it carry the work on: under
+/// load, the one that has waited longest has too little of its deadline left to connect.
+type Lazy = Shared<BoxFuture<'static, RedisResult<Connection>>>;
 
 pub struct Link {
     pool: Pool<Topology>,
-    /// Multiplexed: calls in flight together share reads and writes on one socket.
-    shared: RwLock<Option<Arc<Connection>>>,
-    connecting: tokio::sync::Mutex<()>,
+    /// Multiplexed: calls in flight together share reads and writes on one socket. With it, the
+    /// time since which nothing is known against it.
+    shared: RwLock<(Lazy, Instant)>,
     timeout: Duration,
     pub address: String,
 }
 
 impl Link {
-    pub fn new(config: &StoreConfig) -> Result<Self> {
+    pub fn new(config: &StoreConfig) -> Result<Arc<Self>> {
         let (topology, address) = Topology::new(config)?;
         let pool = Pool::builder(topology).max_size(config.pool_size.get() as usize);
-        Ok(Self {
-            pool: pool
-                .build()
-                .expect("a pool without timeouts needs no runtime"),
-            shared: RwLock::default(),
-            connecting: tokio::sync::Mutex::default(),
-            timeout: Duration::from_millis(config.timeout_ms.get().into()),
+        let pool = (pool.build()).expect("a pool without timeouts needs no runtime");
+        Ok(Arc::new(Self {
+            shared: RwLock::new((connect(&pool), Instant::now())),
+            pool,
+            timeout: config.timeout(),
             address,
-        })
+        }))
+    }
+
+    /// A primary that Sentinel has replaced goes on taking writes for some seconds, and then loses
+    /// them. No call fails meanwhile, so only Sentinel can tell.
+    pub fn follow_failovers(self: &Arc<Self>) {
+        let link = Arc::downgrade(self);
+        tokio::spawn(async move {
+            while let Some(link) = link.upgrade()
+                && let Topology::Sentinel(sentinels) = link.pool.manager()
+            {
+                if let Some(primary) = sentinels.new_primary().await {
+                    tracing::warn!(primary, "Sentinel names a new primary");
+                    link.discard_connections();
+                }
+                tokio::time::sleep(ASK_SENTINELS_EVERY).await;
+            }
+        });
     }
 
     /// One command that moves about `bytes`.
     pub async fn one<T: redis::FromRedisValue>(
-        &self,
+        self: &Arc<Self>,
         operation: &'static str,
         bytes: usize,
         command: impl Fn(Sending) -> Cmd + Sync,
@@ -58,7 +80,7 @@ impl Link {
 
     /// Commands on one slot, in one round trip.
     pub async fn many(
-        &self,
+        self: &Arc<Self>,
         operation: &'static str,
         bytes: usize,
         build: impl Fn(&mut Pipeline, Sending) + Sync,
@@ -69,8 +91,7 @@ impl Link {
         let outcome = match tokio::time::timeout(deadline, attempts).await {
             Ok(outcome) => outcome.map_err(classify),
             Err(_) => {
-                // A peer that vanished sends no reset, so silence is the only sign.
-                self.discard_connections();
+                self.distrust_connections(started);
                 Err(Error::Unavailable("Redis did not answer in time".into()))
             }
         };
@@ -103,26 +124,18 @@ impl Link {
     }
 
     async fn send_shared(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
-        let current = self.shared.read().clone();
-        let shared = match current {
-            Some(shared) => shared,
-            None => Box::pin(self.connect_shared()).await?,
+        let (shared, since) = self.shared.read().clone();
+        let outcome = match shared.await {
+            Ok(mut connection) => connection.send(commands).await,
+            Err(error) => {
+                self.replace_shared(since);
+                return Err(error);
+            }
         };
-        let outcome = Connection::clone(&shared).send(commands).await;
         if outcome.as_ref().is_err_and(needs_new_connection) {
-            (self.shared.write()).take_if(|current| Arc::ptr_eq(current, &shared));
+            self.replace_shared(since);
         }
         outcome
-    }
-
-    async fn connect_shared(&self) -> RedisResult<Arc<Connection>> {
-        let _one_at_a_time = self.connecting.lock().await;
-        if let Some(shared) = self.shared.read().clone() {
-            return Ok(shared);
-        }
-        let shared = Arc::new(self.pool.manager().create().await?);
-        *self.shared.write() = Some(shared.clone());
-        Ok(shared)
     }
 
     async fn send_alone(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
@@ -138,10 +151,45 @@ impl Link {
         outcome
     }
 
+    /// Of all the calls that fail on one connection, only the first replaces it.
+    fn replace_shared(&self, trusted_since: Instant) {
+        let mut shared = self.shared.write();
+        if shared.1 <= trusted_since {
+            *shared = (connect(&self.pool), Instant::now());
+        }
+    }
+
+    /// A call that began at `started` met silence, the only sign of a peer that has vanished.
+    fn distrust_connections(self: &Arc<Self>, started: Instant) {
+        self.pool.retain(|_, _| false);
+        if !matches!(self.pool.manager(), Topology::Cluster(_)) {
+            return self.replace_shared(started);
+        }
+        // Connecting to a Cluster waits for its silent node. Until that is over, the old
+        // connection serves the users of the other nodes.
+        let mut shared = self.shared.write();
+        if shared.1 <= started {
+            shared.1 = Instant::now();
+            let (link, next) = (self.clone(), connect(&self.pool));
+            tokio::spawn(async move {
+                if next.clone().await.is_ok() {
+                    *link.shared.write() = (next, Instant::now());
+                }
+            });
+        }
+    }
+
     fn discard_connections(&self) {
-        *self.shared.write() = None;
+        self.replace_shared(Instant::now());
         self.pool.retain(|_, _| false);
     }
+}
+
+fn connect(pool: &Pool<Topology>) -> Lazy {
+    let pool = pool.clone();
+    async move { pool.manager().create().await }
+        .boxed()
+        .shared()
 }
 
 pub fn parse<T: redis::FromRedisValue>(reply: Value) -> Result<T> {

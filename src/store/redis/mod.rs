@@ -1,12 +1,15 @@
 //! The store on Redis 6.2 or later, with no modules. The Lua files describe the keys.
 
+mod endpoint;
 mod keys;
 mod link;
 mod reads;
 mod scripts;
+mod sentinel;
 mod topology;
 mod writes;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use async_trait::async_trait;
@@ -28,7 +31,7 @@ use crate::ids::{SessionKey, UserKey};
 use crate::op::now_ms;
 
 pub struct RedisStore {
-    link: Link,
+    link: Arc<Link>,
     prefix: String,
     /// How far Redis's clock was ahead of ours when it last told the time, in milliseconds.
     skew: AtomicI64,
@@ -45,6 +48,7 @@ impl RedisStore {
 
     pub async fn connect(config: &StoreConfig) -> Result<Self> {
         let store = Self::new(config)?;
+        store.link.follow_failovers();
         match store.mark_format().await {
             Ok(()) => Ok(store),
             Err(Error::Unavailable(cause)) => Err(Error::Internal(format!(

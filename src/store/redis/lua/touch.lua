@@ -3,8 +3,8 @@
 -- Reply    Redis's time
 local h, now = load_head(), clock()
 if not h or not is_reachable() then
-  if h or ID ~= '' and is_reachable() then remove_session() end
-elseif ARGV[2] == '1' and slide_is_due(h, now) then
+  if h or ID ~= '' and is_reachable() and allow_when_full() then remove_session() end
+elseif ARGV[2] == '1' and slide_is_due(h, now) and allow_when_full() then
   slide(h, now)
   call('LSET', LOG, '-1', encode_head(h))
 end

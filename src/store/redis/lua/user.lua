@@ -15,9 +15,13 @@ local function clock()
 end
 
 -- At maxmemory Redis checks only a script's first write. This one is always allowed and changes
--- nothing, so reads and deletes that begin with it work when memory is full.
+-- nothing, so reads and deletes that begin with it work when memory is full. Answers false if Redis
+-- takes no write at all, as when its disk is full: a read then does without its upkeep.
 local function allow_when_full()
-  call('HDEL', CLAIMS, '')
+  local reply = redis.pcall('HDEL', CLAIMS, '')
+  -- A demoted primary must fail the call, which then moves to the new one.
+  if type(reply) == 'table' and reply.err:find('READONLY') then call('HDEL', CLAIMS, '') end
+  return type(reply) == 'number'
 end
 
 local function expire_at(key, time)
