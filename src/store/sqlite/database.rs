@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
 
+use super::room;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::store::{FORMAT, check_format};
@@ -42,6 +43,12 @@ struct Worker {
     thread: Option<JoinHandle<()>>,
 }
 
+/// In this order: closing any handle of the file drops SQLite's locks on it.
+struct Open {
+    connection: Connection,
+    file: Option<File>,
+}
+
 impl Drop for Worker {
     /// Lets SQLite fold its log into the file before the process ends.
     fn drop(&mut self) {
@@ -58,7 +65,7 @@ impl Database {
         let cannot_open = |cause: &dyn std::fmt::Display| {
             Error::Internal(format!("cannot open {}: {cause}", path.unwrap_or(url)))
         };
-        let lock = (path
+        let files = (path
             .map(|path| create_and_lock(Path::new(path)))
             .transpose())
         .map_err(|error| cannot_open(&error))?;
@@ -70,7 +77,8 @@ impl Database {
         let thread = std::thread::Builder::new()
             .name("sqlite".into())
             .spawn(move || {
-                serve(connection, &queue);
+                let (lock, file) = files.unzip();
+                serve(&Open { connection, file }, &queue);
                 drop(lock);
             });
         Ok(Self(Arc::new(Worker {
@@ -117,8 +125,8 @@ impl Database {
 }
 
 /// Heads are cached in process, so a second service on the file would serve stale ones. The lock
-/// is on a file of its own, which leaves the database open to backup tools.
-fn create_and_lock(path: &Path) -> std::io::Result<File> {
+/// is on a file of its own, which leaves the database open to backup tools. Answers with both.
+fn create_and_lock(path: &Path) -> std::io::Result<(File, File)> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut private = OpenOptions::new();
     private.create(true).append(true);
@@ -131,8 +139,7 @@ fn create_and_lock(path: &Path) -> std::io::Result<File> {
         }
         TryLockError::Error(error) => error,
     })?;
-    private.open(path)?;
-    Ok(lock)
+    Ok((lock, private.open(path)?))
 }
 
 fn connect(path: Option<&str>) -> Result<Connection> {
@@ -185,7 +192,8 @@ where
     }
 }
 
-fn serve(connection: Connection, queue: &mpsc::Receiver<Box<dyn Job>>) {
+fn serve(open: &Open, queue: &mpsc::Receiver<Box<dyn Job>>) {
+    let connection = &open.connection;
     let mut reads = Vec::new();
     while let Ok(first) = queue.recv() {
         let started = Instant::now();
@@ -194,14 +202,14 @@ fn serve(connection: Connection, queue: &mpsc::Receiver<Box<dyn Job>>) {
         for mut job in [first].into_iter().chain(queue.try_iter()) {
             if job.access() == Access::Write {
                 let begun = if writes.is_empty() {
-                    begin(&connection)
+                    begin(connection)
                 } else {
                     Ok(())
                 };
-                outcome = begun.and_then(|()| job.run(&connection));
+                outcome = begun.and_then(|()| job.run(connection));
                 writes.push(job);
             } else if writes.is_empty() {
-                let outcome = job.run(&connection);
+                let outcome = job.run(connection);
                 job.finish(outcome);
             } else {
                 reads.push(job);
@@ -211,25 +219,27 @@ fn serve(connection: Connection, queue: &mpsc::Receiver<Box<dyn Job>>) {
             }
         }
         if !writes.is_empty() {
-            finish_batch(&connection, writes, outcome);
+            finish_batch(open, writes, outcome);
         }
         for mut job in reads.drain(..) {
-            let outcome = job.run(&connection);
+            let outcome = job.run(connection);
             job.finish(outcome);
         }
     }
 }
 
-fn finish_batch(connection: &Connection, writes: Vec<Box<dyn Job>>, outcome: Result<()>) {
-    let outcome = end(connection, outcome);
+fn finish_batch(open: &Open, writes: Vec<Box<dyn Job>>, outcome: Result<()>) {
+    let connection = &open.connection;
+    let outcome = end(open, outcome);
+    let is_full = matches!(outcome, Err(Error::StoreFull(_)));
     // One job's failure, such as a message too large for the disk, must not fail the rest.
-    let run_singly = outcome.is_err() && writes.len() > 1;
+    let run_singly = is_full || (outcome.is_err() && writes.len() > 1);
     for mut job in writes {
         let outcome = match run_singly {
-            true => end(
-                connection,
-                begin(connection).and_then(|()| job.run(connection)),
-            ),
+            true => {
+                let begun = room::reuse_log(connection).and_then(|()| begin(connection));
+                end(open, begun.and_then(|()| job.run(connection)))
+            }
             false => outcome.clone(),
         };
         job.finish(outcome);
@@ -241,9 +251,12 @@ fn begin(connection: &Connection) -> Result<()> {
     Ok(())
 }
 
-fn end(connection: &Connection, outcome: Result<()>) -> Result<()> {
-    let commit = || connection.prepare_cached("COMMIT")?.execute([]);
-    let outcome = outcome.and_then(|()| Ok(commit().map(drop)?));
+fn end(Open { connection, file }: &Open, outcome: Result<()>) -> Result<()> {
+    let outcome = outcome.and_then(|()| {
+        (file.iter()).try_for_each(|file| room::reserve(connection, file))?;
+        connection.prepare_cached("COMMIT")?.execute([])?;
+        Ok(())
+    });
     if !connection.is_autocommit() {
         connection.execute_batch("ROLLBACK")?;
     }

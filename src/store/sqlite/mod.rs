@@ -2,6 +2,7 @@
 
 mod database;
 mod recent;
+mod room;
 mod rows;
 mod sweep;
 mod writes;

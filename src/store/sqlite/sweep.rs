@@ -11,6 +11,8 @@ use crate::op::now_ms;
 
 /// Rows removed in one step, which takes a few milliseconds.
 const STEP: i64 = 1000;
+/// What is removed is overwritten through the log, which on a full disk cannot grow.
+const STEP_BYTES: i64 = 512 * 1024;
 
 /// Removes part of a retired session's rows, and answers whether none is left.
 pub fn clear_some(db: &Connection, session: i64) -> Result<bool> {
@@ -19,8 +21,7 @@ pub fn clear_some(db: &Connection, session: i64) -> Result<bool> {
     let Some(owner) = value::<String>(db, sql, [session])? else {
         return Ok(true);
     };
-    let sql = "SELECT slot FROM entries WHERE slot BETWEEN ? AND ? ORDER BY slot LIMIT 1 OFFSET ?";
-    let stop: Option<i64> = value(db, sql, [slot(session, 0), slot(session, Seq::MAX), STEP])?;
+    let stop = end_of_step(db, session)?;
     delete_entries(db, session, 0, stop.map_or(Seq::MAX, |slot| slot as Seq))?;
     let sql = "DELETE FROM given_ids
                WHERE session = ?1 AND id IN (SELECT id FROM given_ids WHERE session = ?1 LIMIT ?2)";
@@ -32,6 +33,21 @@ pub fn clear_some(db: &Connection, session: i64) -> Result<bool> {
     execute(db, "DELETE FROM records WHERE session = ?", [session])?;
     execute(db, "DELETE FROM sessions WHERE id = ?", [session])?;
     Ok(true)
+}
+
+/// The slot of the last entry to remove in this step, or `None` if all can go.
+fn end_of_step(db: &Connection, session: i64) -> Result<Option<i64>> {
+    let sql = "SELECT slot, length(record) FROM entries WHERE slot BETWEEN ? AND ? ORDER BY slot";
+    let mut statement = db.prepare_cached(sql)?;
+    let mut entries = statement.query([slot(session, 0), slot(session, Seq::MAX)])?;
+    let (mut count, mut bytes) = (0, 0);
+    while let Some(entry) = entries.next()? {
+        (count, bytes) = (count + 1, bytes + entry.get::<_, i64>(1)?);
+        if count == STEP || bytes >= STEP_BYTES {
+            return Ok(Some(entry.get(0)?));
+        }
+    }
+    Ok(None)
 }
 
 /// Removes all of a retired session's rows.
