@@ -46,16 +46,22 @@ pub fn string(json: &str) -> Option<Cow<'_, str>> {
     }
 }
 
+/// `None` too for an array so long that a part for each element would take many times its size.
+/// It is then read as one piece of data.
 pub fn elements(json: &str) -> Option<Vec<&str>> {
-    let values: Vec<&RawValue> = json
+    let mut array = json
         .starts_with('[')
-        .then(|| serde_json::from_str(json).ok())??;
+        .then(|| serde_json::Deserializer::from_str(json))?;
+    let values: Vec<&RawValue> = json::bounded(&mut array).ok()??;
     Some(values.into_iter().map(RawValue::get).collect())
 }
 
 /// A value as a model reads it: a string's text, and other JSON without the `\u` escapes that
 /// Python sends for every letter outside ASCII.
 pub fn as_read(json: &str) -> Cow<'_, str> {
+    // A `Value` can take forty times the size of its JSON.
+    const MOST_BYTES: usize = 1 << 20;
+    let has_escapes = || json.len() <= MOST_BYTES && json.contains(r"\u");
     let unescaped = || Some(serde_json::from_str::<Value>(json).ok()?.to_string().into());
-    (string(json).or_else(|| json.contains(r"\u").then(unescaped)?)).unwrap_or(json.into())
+    (string(json).or_else(|| has_escapes().then(unescaped)?)).unwrap_or(json.into())
 }
