@@ -74,6 +74,8 @@ async fn execute(arguments: Arguments) -> Outcome {
 }
 
 async fn serve(config: Config) -> Outcome {
+    // The usual soft limit, 1,024, is below limits.max_connections and leaves none for the store.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let address = config.listen;
     let listener = listen(address).map_err(|error| {
         format!("cannot listen on {address}: {error}; THREADKEEP_LISTEN sets another address")
@@ -102,6 +104,8 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
+    // By default a file size limit kills the process. Once handled, it fails the write instead.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {

@@ -16,7 +16,6 @@ use tokio_util::task::TaskTracker;
 use crate::config::Limits;
 
 const MAX_HEAD_BYTES: usize = 128 * 1024;
-const LINGER: Duration = Duration::from_secs(5);
 
 /// Serves until `shutdown`, then lets the requests in flight finish.
 pub async fn serve(
@@ -25,7 +24,7 @@ pub async fn serve(
     limits: Limits,
     shutdown: CancellationToken,
 ) {
-    let places = Arc::new(Semaphore::new(limits.max_connections as usize));
+    let places = Arc::new(Semaphore::new(limits.max_connections.get() as usize));
     let connections = TaskTracker::new();
     let accept = || async {
         let place = places.clone().acquire_owned().await;
@@ -75,6 +74,9 @@ async fn serve_connection(
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(limits.client_timeout())
+            // A request runs to its end even if its client hangs up. Dropping it would free its
+            // place in the limits while the work that it began still holds the memory.
+            .half_close(true)
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router));
         let mut connection = std::pin::pin!(connection);
@@ -90,6 +92,9 @@ async fn serve_connection(
     // Closing with a refused body unread would reset the connection, and a client that is still
     // sending would see that in place of the refusal.
     let mut sink = tokio::io::sink();
-    let discard = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut sink));
+    let discard = tokio::time::timeout(
+        limits.client_timeout(),
+        tokio::io::copy(&mut stream, &mut sink),
+    );
     shutdown.run_until_cancelled(discard).await;
 }
