@@ -1,12 +1,5 @@
 use crate::support::*;
 
-/// What a start that must fail prints.
-fn refusal(mut command: std::process::Command) -> String {
-    let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    String::from_utf8(output.stderr).unwrap()
-}
-
 #[test]
 fn bad_settings_stop_the_start_by_name_and_show_no_secret() {
     let unreachable = format!("127.0.0.1:{}", free_port());

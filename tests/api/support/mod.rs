@@ -1,11 +1,15 @@
 //! Starting services and stores, and calling them.
 
+mod deployments;
+mod proxy;
 mod redis_server;
 mod scripted_model;
 mod service;
 
 use std::time::{Duration, Instant};
 
+pub use deployments::{Cluster, Replicated};
+pub use proxy::Proxy;
 pub use redis_server::{RedisServer, free_port};
 pub use scripted_model::{Reply, ScriptedModel};
 pub use serde_json::{Value, json};
@@ -74,6 +78,21 @@ pub fn texts(answer: &Value) -> Value {
 
 pub fn encoded(id: &str) -> String {
     percent_encoding::utf8_percent_encode(id, percent_encoding::NON_ALPHANUMERIC).to_string()
+}
+
+/// What a start that must fail prints.
+pub fn refusal(mut command: std::process::Command) -> String {
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn signal(process: &std::process::Child, name: &str) {
+    let kill = format!("kill -{name} {}", process.id());
+    let shell = std::process::Command::new("sh")
+        .args(["-c", &kill])
+        .status();
+    assert!(shell.unwrap().success());
 }
 
 pub async fn pause(milliseconds: u64) {

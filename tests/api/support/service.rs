@@ -76,6 +76,15 @@ impl Backend {
         command
     }
 
+    /// The same, run by `wrapper`: a command that ends by executing its remaining arguments.
+    pub fn start_under(&self, wrapper: &[&str]) -> Service {
+        let (own, mut command) = (self.command(&[]), Command::new(wrapper[0]));
+        let variables = own.get_envs().map(|(name, value)| (name, value.unwrap()));
+        command.args(&wrapper[1..]).arg(own.get_program());
+        command.envs(variables).current_dir(self.folder());
+        Service::spawn(command)
+    }
+
     pub fn start(&self) -> Service {
         self.start_with(&[])
     }
@@ -129,14 +138,7 @@ impl Service {
     }
 
     pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.process.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        super::signal(&self.process, name);
     }
 
     pub async fn try_send(
