@@ -148,7 +148,7 @@ impl Client {
         // Some servers answer with a list of parts.
         let content = choice.message.content.ok_or(Failure::Empty)?;
         let text = message::text(&format!(r#"{{"role":"assistant","content":{content}}}"#));
-        match prose::after_thinking(&text).ok_or(Failure::Unfinished)? {
+        match prose::untagged(prose::after_thinking(&text).ok_or(Failure::Unfinished)?) {
             "" => Err(Failure::Empty),
             answer => Ok(answer.to_owned()),
         }

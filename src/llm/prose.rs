@@ -20,6 +20,16 @@ pub fn after_thinking(reply: &str) -> Option<&str> {
     }
 }
 
+/// `answer` without the tags around it. Small models copy the manner of their input.
+pub fn untagged(answer: &str) -> &str {
+    let tags = ["title", "summary", "summary_so_far", "messages"];
+    let inside = tags.iter().find_map(|tag| {
+        let inside = answer.strip_prefix(&format!("<{tag}>"))?;
+        Some(inside.strip_suffix(&format!("</{tag}>")).unwrap_or(inside))
+    });
+    inside.unwrap_or(answer).trim()
+}
+
 /// The start of `text` on one line, as long as a title may be.
 pub fn opening(text: &str) -> String {
     let text = text.trim_start();
@@ -73,6 +83,13 @@ mod tests {
         assert_eq!(after_thinking("<think>Hm"), None);
         let about_tags = "They asked about <think> and </think>.";
         assert_eq!(after_thinking(about_tags), Some(about_tags));
+    }
+
+    #[test]
+    fn an_answer_loses_the_tags_around_it() {
+        assert_eq!(untagged("<title>Rain</title>"), "Rain");
+        assert_eq!(untagged("<messages>\n\nIt rained."), "It rained.");
+        assert_eq!(untagged("<div> or <span>"), "<div> or <span>");
     }
 
     #[test]

@@ -184,7 +184,9 @@ impl Sessions {
             entries,
             ..
         } = session;
-        record.title = record.title.or_else(|| opening_title(&entries));
+        if record.title.is_none() {
+            record.title = opening_title(&entries).await;
+        }
         let limits = &self.config.limits;
         if head.count > limits.max_session_messages || head.bytes > limits.max_session_bytes {
             return Err(self.session_full());

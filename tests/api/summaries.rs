@@ -44,6 +44,16 @@ async fn caught_up(service: &Service) -> Value {
     context["summary"].take()
 }
 
+async fn hold_a_further_summary(model: &ScriptedModel, service: &Service) {
+    model.hold(true);
+    let calls = model.calls().len();
+    service
+        .post(MESSAGES, json!({"messages": marked(11..=20)}))
+        .await
+        .ok();
+    model.called(calls + 1).await;
+}
+
 async fn appends_go_on_while_the_model_is_slow(backend: &Backend) {
     let model = ScriptedModel::start().await;
     let service = model.serve(backend, &[]);
@@ -96,13 +106,7 @@ async fn a_summary_of_messages_that_changed_meanwhile_is_not_stored(backend: &Ba
     model.hold(false);
     assert_eq!(caught_up(&service).await["text"], "m1 m2 m99 m4 m5 m6");
 
-    model.hold(true);
-    let calls = model.calls().len();
-    service
-        .post(MESSAGES, json!({"messages": marked(11..=20)}))
-        .await
-        .ok();
-    model.called(calls + 1).await;
+    hold_a_further_summary(&model, &service).await;
     service.delete(&format!("{MESSAGES}?all=true")).await.ok();
     model.hold(false);
     let discarded = async || {
@@ -128,13 +132,7 @@ async fn nothing_lands_in_a_session_that_was_deleted_meanwhile(backend: &Backend
     model.hold(false);
     assert_eq!(caught_up(&service).await["text"], "of the second");
 
-    model.hold(true);
-    let calls = model.calls().len();
-    service
-        .post(MESSAGES, json!({"messages": marked(11..=20)}))
-        .await
-        .ok();
-    model.called(calls + 1).await;
+    hold_a_further_summary(&model, &service).await;
     service.delete(CHAT).await.expect(204);
     model.hold(false);
     pause(300).await;

@@ -127,6 +127,9 @@ impl Sessions {
         let Some(sessions) = self.model.as_ref().and_then(|_| self.this.upgrade()) else {
             return;
         };
+        if *key == key.user.memory_log() {
+            return;
+        }
         let title = head.duties.awaits_model_title().then_some(Job::Title);
         for job in title.into_iter().chain([Job::Summary]) {
             let (sessions, task) = (sessions.clone(), (key.clone(), job));

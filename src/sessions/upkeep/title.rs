@@ -16,7 +16,22 @@ use crate::store::{Head, Side};
 /// How many entries from each end are searched for words: an agent can take many steps to reply.
 const SEARCHED: u32 = 16;
 
-pub fn opening_title(entries: &[Entry]) -> Option<Title> {
+/// The title that a new session gets from its own entries.
+pub async fn opening_title(entries: &[Entry]) -> Option<Title> {
+    let by_user = entries.iter().filter(|entry| is_user_message(entry));
+    scan(by_user.take(SEARCHED as usize).cloned().collect(), opening).await
+}
+
+fn is_user_message(entry: &Entry) -> bool {
+    Facts::read(entry.facts()).kind() == Kind::User
+}
+
+async fn scan<T: Send + 'static>(entries: Vec<Entry>, read: fn(&[Entry]) -> T) -> T {
+    let bytes = entries.iter().map(Entry::message_len).sum();
+    compute(bytes, move || read(&entries)).await
+}
+
+fn opening(entries: &[Entry]) -> Option<Title> {
     let text = prose::opening(&first_words(entries, Kind::User)?);
     let source = TitleSource::Opening;
     Some(Title { text, source })
@@ -33,7 +48,7 @@ impl Sessions {
         retrying(|| async {
             let snapshot = self.open_hot(key, Want::Newest(SEARCHED), false).await?;
             let title = match snapshot.record.title {
-                None => self.at_both_ends(key, &snapshot, opening_title).await?,
+                None => self.at_both_ends(key, &snapshot, opening).await?,
                 Some(_) => None,
             };
             match title {
@@ -79,8 +94,7 @@ impl Sessions {
         reading: Reading,
     ) -> Result<Option<(Arc<Snapshot>, String)>> {
         let exchange = |entries: &[Entry]| {
-            let is_user = |entry: &Entry| Facts::read(entry.facts()).kind() == Kind::User;
-            let entries = &entries[entries.iter().position(is_user)?..];
+            let entries = &entries[entries.iter().position(is_user_message)?..];
             let reply = first_words(entries, Kind::Assistant)?;
             Some(prompts::title_input(
                 &first_words(entries, Kind::User)?,
@@ -107,8 +121,7 @@ impl Sessions {
     ) -> Result<T> {
         let mut entries = self.range(key, snapshot, Side::After(0), SEARCHED).await?;
         entries.extend_from_slice(snapshot.newest(SEARCHED));
-        let bytes = entries.iter().map(Entry::message_len).sum();
-        Ok(compute(bytes, move || read(&entries)).await)
+        Ok(scan(entries, read).await)
     }
 
     async fn commit_title(
