@@ -1,4 +1,4 @@
-//! Files of chats: JSON Lines of `{"id": …, "messages": […]}`.
+//! Files of chats: JSON Lines of `{"messages": […]}`.
 
 use std::path::Path;
 
@@ -9,6 +9,14 @@ use serde_json::value::RawValue;
 #[derive(Deserialize)]
 pub struct Chat {
     pub messages: Vec<Box<RawValue>>,
+}
+
+/// A message as the service gives it back, in its envelope.
+#[derive(Deserialize)]
+pub struct Entry<'a> {
+    pub seq: u64,
+    #[serde(borrow)]
+    pub message: &'a RawValue,
 }
 
 pub fn read(path: &Path) -> Result<Vec<Chat>> {

@@ -1,13 +1,17 @@
 //! Loads running services over HTTP and checks the answers that it times. One command, one report.
 //!
-//! - `compare` is a report.
-//! - `load` is the generator for many connections.
+//! - `compare`, `routes`, `stall` and `replay` are the reports.
+//! - `load` keeps many connections busy; `client` sends one request at a time.
 //! - `target`, `text`, `chats` and `report` are what the commands share.
 
 mod chats;
+mod client;
 mod compare;
 mod load;
+mod replay;
 mod report;
+mod routes;
+mod stall;
 mod target;
 mod text;
 
@@ -19,10 +23,19 @@ use clap::Parser;
 enum Command {
     /// Throughput, latency and cost of the hot routes, beside peers
     Compare(compare::Options),
+    /// The time of every route, at the usual size and at ten and a hundred times it
+    Routes(routes::Options),
+    /// The latency of small requests while another client sends and reads huge ones
+    Stall(stall::Options),
+    /// Appends chats message by message, and checks that they come back byte for byte
+    Replay(replay::Options),
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Compare(options) => compare::run(&options),
+        Command::Routes(options) => routes::run(&options),
+        Command::Stall(options) => stall::run(&options),
+        Command::Replay(options) => replay::run(&options),
     }
 }

@@ -1,10 +1,14 @@
-//! The services under load, as the command line names them.
+//! What the commands' options share: above all, the services under load.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
 use clap::Args;
+use clap::builder::RangedU64ValueParser;
+
+use crate::client::Client;
 
 #[derive(Args)]
 pub struct Services {
@@ -14,6 +18,17 @@ pub struct Services {
     /// The services' API key
     #[arg(long)]
     pub key: Option<String>,
+}
+
+impl Services {
+    /// Runs `report` on each service in turn, with its label.
+    pub fn each(&self, report: impl Fn(&str, &Client) -> Result<()>) -> Result<()> {
+        self.services
+            .iter()
+            .try_for_each(|Labelled { label, value }| {
+                report(label, &Client::new(*value, self.key.clone())).context(label.clone())
+            })
+    }
 }
 
 #[derive(Clone)]
@@ -52,6 +67,14 @@ impl FromStr for Address {
         let address = found.into_iter().min_by_key(SocketAddr::is_ipv6);
         Ok(Self(address.context("the host has no address")?))
     }
+}
+
+pub fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..)
+}
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 /// Starts ids that no other run, and no user, has.

@@ -1,6 +1,7 @@
 //! Varied text for messages, cut to exact sizes.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -92,6 +93,12 @@ impl Corpus {
         let role = ["user", "assistant"][pick % 2];
         let content = self.quoted(pick, bytes);
         format!(r#"{{"role":"{role}","content":{content}}}"#)
+    }
+
+    /// A JSON array of messages.
+    pub fn messages(&self, picks: Range<usize>, bytes: usize) -> String {
+        let messages: Vec<_> = picks.map(|pick| self.message(pick, bytes)).collect();
+        format!("[{}]", messages.join(","))
     }
 }
 

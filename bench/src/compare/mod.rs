@@ -7,11 +7,10 @@ mod tables;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 
 use crate::load::{Api, Endpoint, Messages};
-use crate::target::{Address, Labelled, Services, find};
+use crate::target::{Address, Labelled, Services, find, positive, seconds};
 use crate::text::Source;
 use meters::Meters;
 use side::Side;
@@ -49,14 +48,6 @@ pub struct Options {
     /// The working set of the `cold` work
     #[arg(long, default_value_t = 10_000, value_parser = positive())]
     cold_sessions: usize,
-}
-
-fn positive() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..)
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]

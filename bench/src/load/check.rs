@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Api, MESSAGE_BYTES, Sessions};
+use crate::chats::Entry;
 
 /// Text cannot hold this, since its quotes are escaped.
 const MESSAGE_START: &str = r#"{"role":"#;
@@ -48,12 +49,6 @@ struct Answer<'a> {
     entries: Vec<Entry<'a>>,
     context: Option<Box<Answer<'a>>>,
     message_count: Option<usize>,
-}
-
-#[derive(Deserialize)]
-struct Entry<'a> {
-    #[serde(borrow)]
-    message: &'a RawValue,
 }
 
 impl<'a> Windows<'a> {
