@@ -52,7 +52,6 @@ pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationTo
 }
 
 /// Chooses the cryptography that Redis, PostgreSQL and model clients share. Call it before any.
-#[expect(deprecated, reason = "ring builds with nothing but a C compiler")]
 pub fn install_tls() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
