@@ -69,6 +69,217 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/users/{userId}/memories:
+    get:
+      tags:
+      - memories
+      summary: List a user's memories, newest first
+      operationId: list_memories
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          format: int32
+          default: 50
+          maximum: 1000
+          minimum: 1
+      - name: cursor
+        in: query
+        description: The `nextCursor` of the page before.
+        required: false
+        schema:
+          type: string
+      - name: tag
+        in: query
+        description: Only memories with this tag.
+        required: false
+        schema:
+          type: string
+      responses:
+        '200':
+          description: A page of memories
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/MemoryPage'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    post:
+      tags:
+      - memories
+      summary: Add a memory
+      operationId: add_memory
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewMemory'
+        required: true
+      responses:
+        '201':
+          description: The new memory
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Memory'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/memories/{memoryId}:
+    get:
+      tags:
+      - memories
+      summary: Read a memory
+      operationId: get_memory
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: memoryId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The memory
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Memory'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    put:
+      tags:
+      - memories
+      summary: Replace a memory, or create it under this id
+      operationId: put_memory
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: memoryId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/NewMemory'
+        required: true
+      responses:
+        '200':
+          description: The replaced memory
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Memory'
+        '201':
+          description: The new memory
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Memory'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+    delete:
+      tags:
+      - memories
+      summary: Delete a memory
+      operationId: delete_memory
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: memoryId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: Idempotency-Key
+        in: header
+        description: For ten minutes, a repeat with this key changes nothing and gets the first answer.
+        required: false
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '204':
+          description: It is gone, or never was
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
   /v1/users/{userId}/openai/conversations:
     post:
       tags:
@@ -413,6 +624,40 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Conversation'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/search:
+    post:
+      tags:
+      - memories
+      summary: Search a user's memories and messages
+      operationId: search
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Search'
+        required: true
+      responses:
+        '200':
+          description: The best hits
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SearchResult'
         default:
           description: A problem
           content:
@@ -1312,7 +1557,7 @@ components:
         recalled:
           type: array
           items:
-            type: object
+            $ref: '#/components/schemas/Hit'
         messages:
           type: array
           items:
@@ -1517,6 +1762,36 @@ components:
           - 'null'
           description: The id of the last message to copy; the newest by default.
       additionalProperties: false
+    Hit:
+      type: object
+      required:
+      - kind
+      - id
+      - text
+      - score
+      - createdAt
+      properties:
+        kind:
+          $ref: '#/components/schemas/HitKind'
+        id:
+          type: string
+        sessionId:
+          type: string
+        text:
+          type: string
+        score:
+          type: number
+          format: float
+          description: The cosine for a search by vector alone. Otherwise it compares within one answer only.
+        createdAt:
+          type: integer
+          format: int64
+          minimum: 0
+    HitKind:
+      type: string
+      enum:
+      - message
+      - memory
     ItemList:
       type: object
       required:
@@ -1543,6 +1818,54 @@ components:
           - 'null'
         has_more:
           type: boolean
+    Memory:
+      type: object
+      description: Something to keep about a user. It does not expire.
+      required:
+      - id
+      - text
+      - tags
+      - metadata
+      - createdAt
+      properties:
+        id:
+          type: string
+        text:
+          type: string
+        tags:
+          type: array
+          items:
+            type: string
+        metadata:
+          type: object
+        createdAt:
+          type: integer
+          format: int64
+          minimum: 0
+        vector:
+          type: array
+          items:
+            type: number
+            format: float
+          description: Only one that the caller gave.
+        vectorModel:
+          type: string
+          description: The model that was configured when `vector` was given. It is used under that model only.
+    MemoryPage:
+      type: object
+      required:
+      - memories
+      - nextCursor
+      properties:
+        memories:
+          type: array
+          items:
+            $ref: '#/components/schemas/Memory'
+          description: Newest first.
+        nextCursor:
+          type:
+          - string
+          - 'null'
     NewConversation:
       type: object
       properties:
@@ -1611,6 +1934,37 @@ components:
           type: array
           items:
             type: object
+      additionalProperties: false
+    NewMemory:
+      type: object
+      required:
+      - text
+      properties:
+        text:
+          type: string
+        id:
+          type:
+          - string
+          - 'null'
+          description: Minted if absent.
+        tags:
+          type:
+          - array
+          - 'null'
+          items:
+            type: string
+        metadata:
+          type:
+          - object
+          - 'null'
+        vector:
+          type:
+          - array
+          - 'null'
+          items:
+            type: number
+            format: float
+          description: Used in place of the embedding of `text`.
       additionalProperties: false
     NewSession:
       type: object
@@ -1711,6 +2065,12 @@ components:
           format: int64
           description: 'With `budget_too_small`: the least `maxTokens` that would do.'
           minimum: 0
+    Ranking:
+      type: string
+      enum:
+      - keyword
+      - vector
+      - hybrid
     Removed:
       type: object
       required:
@@ -1777,6 +2137,71 @@ components:
             description: Answer with the next prompt too, made with these options.
           - type: 'null'
       additionalProperties: false
+    Search:
+      type: object
+      properties:
+        query:
+          type:
+          - string
+          - 'null'
+        vector:
+          type:
+          - array
+          - 'null'
+          items:
+            type: number
+            format: float
+          description: Used in place of the embedding of `query`.
+        limit:
+          type:
+          - integer
+          - 'null'
+          format: int32
+          default: 10
+          maximum: 1000
+          minimum: 1
+        scope:
+          oneOf:
+          - $ref: '#/components/schemas/SearchScope'
+          - type: 'null'
+        sessionId:
+          type:
+          - string
+          - 'null'
+          description: Only this session's messages.
+        tag:
+          type:
+          - string
+          - 'null'
+          description: Only memories with this tag, and messages of sessions with it.
+      additionalProperties: false
+    SearchResult:
+      type: object
+      required:
+      - hits
+      - ranking
+      - unembedded
+      properties:
+        hits:
+          type: array
+          items:
+            $ref: '#/components/schemas/Hit'
+          description: Best first.
+        ranking:
+          $ref: '#/components/schemas/Ranking'
+        unembedded:
+          type: integer
+          description: How many of the user's texts still await a vector.
+          minimum: 0
+        degraded:
+          type: string
+          description: Why the ranking is by keywords alone although a model is configured.
+    SearchScope:
+      type: string
+      enum:
+      - all
+      - messages
+      - memories
     Sent:
       type: object
       description: A stored message in the prompt, and what it costs there after any repair.

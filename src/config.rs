@@ -28,6 +28,8 @@ pub struct Config {
     tenants: HashMap<String, SessionDefaults>,
     pub auth: Auth,
     pub limits: Limits,
+    pub search: SearchConfig,
+    pub embedding: crate::recall::embedder::Settings,
     pub llm: crate::llm::Settings,
     pub log: Log,
 }
@@ -63,6 +65,11 @@ struct WindowDefaults {
     max_messages: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU32>,
     overflow: Option<Overflow>,
+}
+
+#[derive(Deserialize)]
+pub struct SearchConfig {
+    pub cache_bytes: usize,
 }
 
 #[derive(Deserialize)]

@@ -21,6 +21,14 @@ pub enum Error {
     SessionNotFound,
     #[error("no message with this id in the session")]
     MessageNotFound,
+    #[error("no memory with this id for this user")]
+    MemoryNotFound,
+    #[error("`id` is taken by another memory of this user; replace it with PUT, or omit `id`")]
+    MemoryExists,
+    #[error(
+        "the user's memories would pass their limit of {memories} or of {bytes} bytes; delete some"
+    )]
+    MemoriesFull { memories: u32, bytes: u64 },
     #[error("no such route; /docs lists them")]
     RouteNotFound,
     #[error("this route does not take that method; /docs lists the ones it takes")]
@@ -97,6 +105,9 @@ impl Error {
             Self::Forbidden(_) => (403, "forbidden"),
             Self::SessionNotFound => (404, "session_not_found"),
             Self::MessageNotFound => (404, "message_not_found"),
+            Self::MemoryNotFound => (404, "memory_not_found"),
+            Self::MemoryExists => (409, "memory_exists"),
+            Self::MemoriesFull { .. } => (413, "memories_full"),
             Self::RouteNotFound => (404, "route_not_found"),
             Self::MethodNotAllowed => (405, "method_not_allowed"),
             Self::BodyTimeout => (408, "body_timeout"),

@@ -70,7 +70,11 @@ impl UserKey {
 impl SessionKey {
     /// Whether the session is in its user's index.
     pub fn is_listed(&self) -> bool {
-        !self.user.is_anonymous() && &*self.id != MEMORY_LOG
+        !self.user.is_anonymous() && !self.is_memory_log()
+    }
+
+    pub fn is_memory_log(&self) -> bool {
+        &*self.id == MEMORY_LOG
     }
 
     /// An ownerless session's id is all that protects it, so it must be beyond guessing.

@@ -53,7 +53,15 @@ pub fn parse<'a, T: Deserialize<'a>>(document: &'a [u8]) -> Result<T> {
         Err(error) => error,
     };
     if !error.is_data() {
-        return Err(Error::MalformedJson(error.to_string()));
+        // Python writes these words for numbers that JSON has no form for.
+        let line = (document.split(|&byte| byte == b'\n')).nth(error.line().saturating_sub(1));
+        let hint = match line.and_then(|line| line.get(error.column().saturating_sub(1)..)) {
+            Some(rest) if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
+                "; a number there is not finite"
+            }
+            _ => "",
+        };
+        return Err(Error::MalformedJson(format!("{error}{hint}")));
     }
     // Tracking the path slows parsing, so it is left to a second pass over a refused document.
     let mut again = serde_json::Deserializer::from_slice(document);

@@ -27,6 +27,7 @@ pub mod record;
 mod server;
 pub mod sessions;
 pub mod store;
+mod work;
 
 use std::sync::Arc;
 

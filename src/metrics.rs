@@ -6,6 +6,7 @@ use std::time::Instant;
 use prometheus_client::encoding::{EncodeLabelSet, text::encode};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
@@ -43,6 +44,7 @@ pub struct Metrics {
     pub model_seconds: Histograms<Label>,
     pub summaries_discarded: Counter,
     pub messages_dropped: Counter,
+    pub search_index_bytes: Gauge,
     registry: Registry,
 }
 
@@ -125,6 +127,12 @@ impl Metrics {
                 "messages_dropped",
                 "Messages deleted as overflow",
                 Counter::default(),
+            ),
+            search_index_bytes: add(
+                to,
+                "search_index_bytes",
+                "Estimated memory of the search indexes",
+                Gauge::default(),
             ),
             registry,
         }

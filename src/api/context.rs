@@ -30,7 +30,7 @@ pub struct Context {
     pub system: Option<String>,
     #[schema(required)]
     pub summary: Option<Summary>,
-    pub recalled: Vec<Object>,
+    pub recalled: Vec<crate::recall::Hit>,
     /// For the provider, as they are.
     pub messages: Vec<Object>,
     /// Of `system`, `recalled` and `messages`.

@@ -9,6 +9,7 @@ mod gate;
 mod messages;
 mod openai;
 mod openapi;
+mod recall;
 pub mod schemas;
 mod service;
 mod sessions;
@@ -49,6 +50,7 @@ fn routes() -> (Router<Arc<App>>, OpenApi) {
         .merge(messages::routes())
         .merge(openai::routes())
         .merge(context::routes())
+        .merge(recall::routes())
         .merge(service::routes())
         .split_for_parts();
     (router, openapi::completed(document))

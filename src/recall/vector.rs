@@ -1,10 +1,81 @@
 //! A direction in an embedding space.
 
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
 use crate::error::{Error, Result};
 
-pub const MAX_DIMENSIONS: usize = 16_384;
+const MAX_DIMENSIONS: usize = 16_384;
 /// A unit vector's scale. With it no partial sum of a dot product leaves an `i32`.
 const ONE: f64 = i16::MAX as f64;
+
+/// A vector as a caller gave it: finite, and not all zeros.
+#[derive(Clone, Debug, Serialize)]
+pub struct Numbers(Vec<f32>);
+
+impl Numbers {
+    pub fn dimensions(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn direction(&self) -> Vector {
+        Vector::new(&self.0)
+    }
+
+    /// Refuses any length but the `expected` one, which is the model's or else the user's.
+    pub fn check_length(&self, expected: Option<usize>, model: Option<&str>) -> Result<()> {
+        let length = self.0.len();
+        let Some(expected) = expected.filter(|&expected| expected != length) else {
+            return Ok(());
+        };
+        let others = model.map_or("this user's vectors".into(), |model| {
+            format!("the vectors of the model {model}")
+        });
+        Err(Error::invalid(format!(
+            "`vector` has the wrong length: {length} dimensions, where {others} have {expected}"
+        )))
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0
+            .iter()
+            .flat_map(|number| number.to_le_bytes())
+            .collect()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let (numbers, _) = bytes.as_chunks();
+        Self(numbers.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    /// Reads the items as text: the JSON parser would call `1e999` a syntax error, and JavaScript
+    /// sends `null` for NaN.
+    fn parse(json: &str) -> Result<Self, String> {
+        let items = (json
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']')))
+        .ok_or("expected an array of numbers")?;
+        let items = items.trim().split_terminator(',');
+        if !(1..=MAX_DIMENSIONS).contains(&items.clone().count()) {
+            return Err(format!("its length must be from 1 to {MAX_DIMENSIONS}"));
+        }
+        let number = |(at, item): (usize, &str)| {
+            let finite = item.trim().parse().ok().filter(|x: &f32| x.is_finite());
+            finite.ok_or_else(|| format!("item {at} is not a finite 32-bit number"))
+        };
+        let numbers: Vec<f32> = items.enumerate().map(number).collect::<Result<_, _>>()?;
+        if numbers.iter().all(|&number| number == 0.0) {
+            return Err("it is all zeros, which has no cosine with anything".into());
+        }
+        Ok(Self(numbers))
+    }
+}
+
+impl<'de> Deserialize<'de> for Numbers {
+    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
+        Self::parse(Box::<RawValue>::deserialize(field)?.get()).map_err(serde::de::Error::custom)
+    }
+}
 
 /// A unit vector in 16-bit fixed point: half the memory of floats, a dot product that compiles to
 /// SIMD on any target, and cosines that are right to about four places.
@@ -14,29 +85,15 @@ const ONE: f64 = i16::MAX as f64;
 pub struct Vector(Box<[i16]>);
 
 impl Vector {
-    pub fn new(numbers: &[f32]) -> Result<Self> {
-        if !(1..=MAX_DIMENSIONS).contains(&numbers.len()) {
-            return Err(Error::invalid(format!(
-                "`vector` has length {}; send from 1 to {MAX_DIMENSIONS} numbers",
-                numbers.len()
-            )));
-        }
-        if let Some(at) = numbers.iter().position(|number| !number.is_finite()) {
-            return Err(Error::invalid(format!(
-                "`vector[{at}]` is not finite; send numbers that fit a 32-bit float"
-            )));
-        }
+    /// The direction of finite `numbers`; the empty vector if they are all zeros.
+    pub fn new(numbers: &[f32]) -> Self {
         let wide = numbers.iter().map(|&number| f64::from(number));
         let norm = wide.clone().map(|number| number * number).sum::<f64>();
         if norm == 0.0 {
-            return Err(Error::invalid(
-                "`vector` is all zeros, which has no cosine with anything; send an embedding",
-            ));
+            return Self::default();
         }
         let scale = ONE / norm.sqrt();
-        Ok(Self(
-            wide.map(|number| (number * scale).round() as i16).collect(),
-        ))
+        Self(wide.map(|number| (number * scale).round() as i16).collect())
     }
 
     pub fn dimensions(&self) -> usize {
@@ -76,8 +133,8 @@ mod tests {
                 (a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b))).sum()
             };
             let exact = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
-            let stored = Vec::from_iter(Vector::new(&a).unwrap().to_bytes());
-            let cosine = Vector::from_bytes(&stored).cosine(&Vector::new(&b).unwrap());
+            let stored = Vec::from_iter(Vector::new(&a).to_bytes());
+            let cosine = Vector::from_bytes(&stored).cosine(&Vector::new(&b));
             assert!((f64::from(cosine.unwrap()) - exact).abs() < 1e-4);
         }
     }

@@ -192,10 +192,16 @@ impl Sessions {
     pub(super) async fn send(&self, key: &SessionKey, write: Write) -> Result<Written> {
         let (op, growth) = (write.op.id, write.growth());
         let appended = write.rewrite.is_none().then(|| write.append.clone());
+        let replaced = write.rewrite.iter().flat_map(|rewrite| &rewrite.replace);
+        let first_replaced = replaced.map(|entry| entry.seq).min();
+        let added = write.append.len() as Seq;
         let written = self.store.write(key, write).await?;
         let Written::Applied { head, follows } = written else {
             return Ok(written);
         };
+        if let Some(first) = first_replaced.or((added > 0).then(|| head.last_seq - added + 1)) {
+            self.recall.wrote(key, first - 1);
+        }
         self.observe_size(key, &head, growth.count, growth.bytes);
         let Some(drafts) = appended else {
             self.cache.forget(key);

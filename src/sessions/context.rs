@@ -23,7 +23,7 @@ pub struct ContextOptions {
     /// Pinned messages included. It never cuts into the newest turn. The window's by default.
     #[param(value_type = Option<u32>, minimum = 1)]
     #[schema(value_type = Option<u32>, minimum = 1)]
-    max_messages: Option<NonZeroU32>,
+    pub(super) max_messages: Option<NonZeroU32>,
     /// Clips longer tool results to this many tokens, in the view only.
     #[param(value_type = Option<u32>, minimum = 1)]
     #[schema(value_type = Option<u32>, minimum = 1)]
@@ -41,7 +41,11 @@ pub struct ContextOptions {
 }
 
 impl ContextOptions {
-    fn plan<'a>(&self, view: &'a View, recalled: &'a [Recalled]) -> Result<Plan<'a>, NeedsOlder> {
+    pub(super) fn plan<'a>(
+        &self,
+        view: &'a View,
+        recalled: &'a [Recalled],
+    ) -> Result<Plan<'a>, NeedsOlder> {
         let window = view.snapshot.record.window;
         let request = Request {
             max_messages: self
@@ -68,8 +72,10 @@ impl Sessions {
     ) -> Result<Vec<u8>> {
         let touch = options.touch != Some(false);
         let reading = written.map_or(Reading::Asked { touch }, Reading::At);
-        // Hits for `options.recall` go here, best first: `Plan::entries` is the window to leave out.
-        let recalled: Vec<Recalled> = Vec::new();
+        let recalled = match options.recall {
+            None | Some(0) => Vec::new(),
+            Some(_) => Box::pin(self.recalled(key, reading, options)).await?,
+        };
 
         let write_if_brief = |view: &View| {
             let plan = options.plan(view, &recalled)?;

@@ -206,7 +206,12 @@ impl Sessions {
         let Written::Applied { head, .. } = written else {
             return Ok((written, None));
         };
-        METRICS.sessions_created.inc();
+        METRICS
+            .sessions_created
+            .inc_by((!key.is_memory_log()).into());
+        if head.count > 0 {
+            self.recall.wrote(key, 0);
+        }
         self.observe_size(key, &head, head.count.into(), head.bytes as i64);
         let cached = Cached {
             snapshot: Arc::new(Snapshot::new(key, head, record, tail)),

@@ -44,6 +44,11 @@ impl Idempotency {
         Self { key, ..self }
     }
 
+    /// The same for every repeat of the request.
+    pub(super) fn uuid(&self) -> uuid::Uuid {
+        uuid::Builder::from_random_bytes(digest(&[&self.key, &self.request])).into_uuid()
+    }
+
     pub(super) fn receipt(&self, answer: &[u8]) -> Receipt {
         Receipt {
             name: self.key.into(),

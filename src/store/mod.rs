@@ -2,6 +2,7 @@
 //! is told; it never parses a message.
 
 mod head;
+mod lease;
 mod redis;
 pub mod sqlite;
 mod write;
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::head::{FORMAT, Head, Life, check_format};
+pub use self::lease::Lease;
 pub use self::write::{
     Growth, Guard, Image, LONGEST_RECEIPT, Receipt, Removal, Rewrite, Write, Written,
 };
@@ -73,7 +75,7 @@ pub trait Store: Send + Sync {
     ) -> Result<Option<Vec<u8>>>;
 
     /// Keeps bytes beside entries, until the entry is replaced or removed or the session ends.
-    /// [`Error::Stale`] if `head`'s epoch is over.
+    /// It counts as a change. [`Error::Stale`] if `head`'s epoch is over.
     async fn attach(&self, key: &SessionKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()>;
 
     async fn attachments(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>>;

@@ -7,16 +7,6 @@ on_every_store!(
     paging_back_while_others_append_has_no_gaps_or_repeats,
 );
 
-/// Two replicas where the store can be shared.
-fn replicas(backend: &Backend) -> Vec<Service> {
-    let count = if backend.url.starts_with("redis") {
-        2
-    } else {
-        1
-    };
-    (0..count).map(|_| backend.start()).collect()
-}
-
 async fn parallel_writes_all_survive_and_batches_stay_whole(backend: &Backend) {
     let services = replicas(backend);
     let append = async |number: usize| {

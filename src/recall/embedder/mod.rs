@@ -6,10 +6,13 @@ mod files;
 mod local;
 mod remote;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::Deserialize;
 
 use super::vector::Vector;
@@ -17,13 +20,14 @@ use super::vector::Vector;
 /// A refused text is halved until it is this short; by then its length is not the cause.
 const MIN_CUT_BYTES: usize = 128;
 
+/// Each field is described in `config/default.toml`.
 #[derive(Clone, Deserialize)]
 pub struct Settings {
     pub base_url: Option<String>,
     pub model: Option<String>,
     pub api_key: Option<String>,
-    pub batch_size: std::num::NonZeroUsize,
-    pub max_text_bytes: usize,
+    pub batch_size: NonZeroUsize,
+    pub max_text_bytes: NonZeroUsize,
     pub timeout_seconds: u64,
     pub query_timeout_ms: u64,
     pub download_dir: PathBuf,
@@ -85,18 +89,67 @@ impl Embedder {
         Some(self.dimensions.load(Relaxed)).filter(|&known| known > 0)
     }
 
+    pub async fn learn_dimensions(&self) -> Result<usize, Failure> {
+        if self.dimensions().is_none() {
+            self.probe().await?;
+        }
+        Ok(self.dimensions.load(Relaxed))
+    }
+
+    /// Whether `vector` can be the model's, as far as is known. A server may change its model and
+    /// keep the name.
+    pub fn fits(&self, vector: &Vector) -> bool {
+        let length = vector.dimensions();
+        length == 0 || self.dimensions().is_none_or(|known| known == length)
+    }
+
+    /// The form in which the vector of `text` is stored.
+    pub fn seal(&self, text: &str, vector: &Vector) -> Bytes {
+        self.tag(text)
+            .into_iter()
+            .chain(vector.to_bytes())
+            .collect()
+    }
+
+    /// The stored vector, if this model made it of this text.
+    pub fn unseal(&self, text: &str, stored: &[u8]) -> Option<Vector> {
+        let vector = Vector::from_bytes(stored.strip_prefix(&self.tag(text))?);
+        self.fits(&vector).then_some(vector)
+    }
+
+    fn tag(&self, text: &str) -> [u8; 8] {
+        let (mut hasher, mut tag) = (blake3::Hasher::new(), [0; 8]);
+        hasher.update(self.name.as_bytes()).update(&[0]);
+        hasher.update(self.cut(text).as_bytes());
+        hasher.finalize_xof().fill(&mut tag);
+        tag
+    }
+
+    /// As much of `text` as the model is shown.
+    pub fn cut<'a>(&self, text: &'a str) -> &'a str {
+        let text = text.trim_start();
+        &text[..text.floor_char_boundary(self.settings.max_text_bytes.get())]
+    }
+
+    /// Gives up on `work` once a caller has waited long enough.
+    pub async fn promptly<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let patience = Duration::from_millis(self.settings.query_timeout_ms);
+        let late = |_| Failure::Unavailable("the embedding model did not answer in time".into());
+        tokio::time::timeout(patience, work).await.map_err(late)?
+    }
+
     /// Embeds a text that any working model takes.
-    pub async fn probe(&self) -> Result<(), Failure> {
+    async fn probe(&self) -> Result<(), Failure> {
         self.call(&["hello"]).await.map(drop)
     }
 
     /// A vector for each text: the empty one if the model will never take the text, and `None` if
     /// it may later. One such text does not hold up the others.
     pub async fn embed(&self, texts: &[&str]) -> Result<Vec<Option<Vector>>, Failure> {
-        let texts = Vec::from_iter(texts.iter().map(|text| {
-            let text = text.trim_start();
-            &text[..text.floor_char_boundary(self.settings.max_text_bytes)]
-        }));
+        let texts = Vec::from_iter(texts.iter().map(|text| self.cut(text)));
         match self.call(&texts).await {
             // A wrong model name is refused in the same way as a text that is too long.
             Err(Failure::Refused(_)) => self.probe().await?,
@@ -145,7 +198,6 @@ impl Embedder {
             return Err(Failure::Unavailable(cause.into()));
         }
         self.dimensions.store(dimensions, Relaxed);
-        let direction = |numbers: &Vec<f32>| Vector::new(numbers).unwrap_or_default();
-        Ok(answer.iter().map(direction).collect())
+        Ok(answer.iter().map(|numbers| Vector::new(numbers)).collect())
     }
 }

@@ -141,8 +141,26 @@ impl Index {
         }
     }
 
+    /// Forgets the vectors that `keeps` does not.
+    pub fn retain_vectors(&mut self, keeps: impl Fn(&Vector) -> bool) {
+        for number in 0..self.docs.len() {
+            if self.docs[number]
+                .vector
+                .as_ref()
+                .is_some_and(|it| !keeps(it))
+            {
+                self.put_vector(number as u32, None);
+            }
+        }
+    }
+
+    /// Every log's id is below this.
+    pub fn log_id_bound(&self) -> LogId {
+        self.logs.len()
+    }
+
     /// The docs of `log`, in order.
-    pub fn docs(&self, log: LogId) -> impl DoubleEndedIterator<Item = &Doc> {
+    pub fn docs(&self, log: LogId) -> impl Iterator<Item = &Doc> {
         (self.logs[log].docs.iter()).map(|&number| &self.docs[number as usize])
     }
 

@@ -86,9 +86,9 @@ fn what_is_asked_about_someone_favours_what_they_said() {
 fn a_vector_finds_what_shares_no_word_with_the_query() {
     let mut index = index_of(&[&["the weather is fine", "my sedan", "lunch was good"]]);
     for (seq, numbers) in [(1, [0.1, 1.0]), (2, [1.0, 0.0]), (3, [0.0, 1.0])] {
-        index.set_vector(0, seq, |_| Vector::new(&numbers).ok());
+        index.set_vector(0, seq, |_| Some(Vector::new(&numbers)));
     }
-    let car = Vector::new(&[3.0, 0.0]).unwrap();
+    let car = Vector::new(&[3.0, 0.0]);
     assert_eq!(ranked(&index, Some("car"), Some(&car))[0].0, "my sedan");
     assert_eq!(
         ranked(&index, None, Some(&car))[0],

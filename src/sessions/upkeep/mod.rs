@@ -3,7 +3,6 @@
 //! There is no queue. A request nudges its session, and a task works out from the stored state
 //! whether anything is due, so work that a replica leaves undone is found by the next request.
 
-mod lease;
 mod overflow;
 mod summary;
 mod title;
@@ -13,7 +12,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use self::lease::Lease;
 pub use self::summary::NewSummary;
 pub use self::title::opening_title;
 use super::Sessions;
@@ -22,7 +20,7 @@ use crate::error::Error;
 use crate::ids::SessionKey;
 use crate::llm::{Client, Failure};
 use crate::metrics::METRICS;
-use crate::store::Head;
+use crate::store::{Head, Lease};
 
 /// Lets a burst of writes land, so that one model call covers them all.
 const SETTLING: Duration = Duration::from_millis(30);
@@ -124,12 +122,10 @@ impl Sessions {
 
     /// Has the model's work on the session looked into, without waiting for it.
     pub(super) fn nudge(&self, key: &SessionKey, head: Head, by_write: bool) {
-        let Some(sessions) = self.model.as_ref().and_then(|_| self.this.upgrade()) else {
+        let model = self.model.as_ref().filter(|_| !key.is_memory_log());
+        let Some(sessions) = model.and_then(|_| self.this.upgrade()) else {
             return;
         };
-        if *key == key.user.memory_log() {
-            return;
-        }
         let title = head.duties.awaits_model_title().then_some(Job::Title);
         for job in title.into_iter().chain([Job::Summary]) {
             let (sessions, task) = (sessions.clone(), (key.clone(), job));
@@ -172,7 +168,7 @@ impl Sessions {
             tokio::time::sleep(pause + SETTLING).await;
             let turn = model.turns.acquire().await;
             let ahead = by_write | self.tasks.take(task).is_some_and(|nudge| nudge.by_write);
-            let Some(lease) = Lease::take(&*self.store, key, job, false).await? else {
+            let Some(lease) = Lease::take(&*self.store, key, job.name(), false).await? else {
                 return Ok(());
             };
             let outcome = match job {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::lease::Lease;
 use super::{Job, Setback, ask};
 use crate::context::Due;
 use crate::entry::{Entry, Seq};
@@ -21,6 +20,7 @@ use crate::sessions::append::check_version;
 use crate::sessions::input::check_size;
 use crate::sessions::view::{Reading, View};
 use crate::sessions::{Change, Idempotency, Sessions, Snapshot, Want, compute, retrying};
+use crate::store::Lease;
 use crate::store::Side;
 
 /// The most entries that are read for one chunk.
@@ -134,7 +134,7 @@ impl Sessions {
             ahead: false,
         });
         let lease = loop {
-            match Lease::take(&*self.store, key, Job::Summary, true).await? {
+            match Lease::take(&*self.store, key, Job::Summary.name(), true).await? {
                 Some(lease) => break lease,
                 None => tokio::time::sleep(LEASE_POLL).await,
             }
@@ -151,7 +151,7 @@ impl Sessions {
                 }
             }
         };
-        let outcome = lease.during(chunks).await;
+        let outcome: Result<(), Setback> = lease.during(chunks).await;
         lease.end(Duration::ZERO).await?;
         outcome?;
         retrying(|| async {

@@ -179,7 +179,7 @@ impl Store for RedisStore {
         let keys = Keys::of_session(&self.prefix, key);
         let call = |sending| {
             let mut call = keys.session_call(&scripts::ATTACH, sending);
-            call.arg(&guard_bytes(Some(head.epoch)));
+            call.arg(&guard_bytes(Some(head.epoch))).arg(&*key.id);
             for (seq, value) in &values {
                 call.arg(seq).arg(&value[..]);
             }

@@ -308,6 +308,7 @@ impl Store for SqliteStore {
             Ok(row.head.epoch)
         };
         let found = self.with_row("attach", Access::Write, key, work).await?;
+        self.recent.announce(key);
         (found == Some(epoch)).then_some(()).ok_or(Error::Stale)
     }
 

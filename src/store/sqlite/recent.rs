@@ -48,6 +48,10 @@ impl Recent {
     pub fn changed(&self, key: SessionKey, head: Option<Head>) {
         // The head first: whoever hears of the change must then read the new state.
         self.saw(key.clone(), head);
+        self.announce(&key);
+    }
+
+    pub fn announce(&self, key: &SessionKey) {
         if let Some(feed) = self.feeds.lock().peek_mut(&key.user) {
             feed.total += 1;
             feed.newest_first.push_front(key.id.to_string());

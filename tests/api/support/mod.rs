@@ -1,6 +1,7 @@
 //! Starting services and stores, and calling them.
 
 mod deployments;
+mod embeddings_server;
 mod proxy;
 mod redis_server;
 mod scripted_model;
@@ -9,6 +10,7 @@ mod service;
 use std::time::{Duration, Instant};
 
 pub use deployments::{Cluster, Replicated};
+pub use embeddings_server::EmbeddingsServer;
 pub use proxy::Proxy;
 pub use redis_server::{RedisServer, free_port};
 pub use scripted_model::{Reply, ScriptedModel};
@@ -45,6 +47,24 @@ pub const CHAT: &str = "/v1/users/ada/sessions/chat";
 pub const MESSAGES: &str = "/v1/users/ada/sessions/chat/messages";
 pub const CONTEXT: &str = "/v1/users/ada/sessions/chat/context";
 pub const SUMMARY: &str = "/v1/users/ada/sessions/chat/summary";
+
+pub const MEMORIES: &str = "/v1/users/ada/memories";
+pub const SEARCH: &str = "/v1/users/ada/search";
+
+/// Two replicas where the store can be shared.
+pub fn replicas(backend: &Backend) -> Vec<Service> {
+    let count = if backend.url.starts_with("redis") {
+        2
+    } else {
+        1
+    };
+    (0..count).map(|_| backend.start()).collect()
+}
+
+/// The texts that a search finds, best first.
+pub async fn found(service: &Service, search: Value) -> Value {
+    each(&service.post(SEARCH, search).await.ok()["hits"], "/text")
+}
 
 pub fn user(text: impl ToString) -> Value {
     json!({"role": "user", "content": text.to_string()})

@@ -3,11 +3,10 @@
 
 use std::time::Duration;
 
-use super::{Job, Setback};
+use super::{Claim, Receipt, Scope, Store};
 use crate::error::{Error, Result};
 use crate::ids::SessionKey;
 use crate::op::Op;
-use crate::store::{Claim, Receipt, Scope, Store};
 
 /// Short, so that a replica that dies holds nothing up for long.
 const LIFE: Duration = Duration::from_secs(6);
@@ -18,7 +17,7 @@ const RESTING: &[u8] = b"resting";
 pub struct Lease<'a> {
     store: &'a dyn Store,
     key: &'a SessionKey,
-    job: Job,
+    job: &'static str,
     holder: [u8; 8],
 }
 
@@ -27,7 +26,7 @@ impl<'a> Lease<'a> {
     pub async fn take(
         store: &'a dyn Store,
         key: &'a SessionKey,
-        job: Job,
+        job: &'static str,
         urgent: bool,
     ) -> Result<Option<Self>> {
         let lease = Self {
@@ -48,10 +47,10 @@ impl<'a> Lease<'a> {
 
     /// Renews the lease while `work` runs. If it is lost, as it is when the session is deleted,
     /// the work is abandoned.
-    pub async fn during(
+    pub async fn during<T, E: From<Error>>(
         &self,
-        work: impl Future<Output = Result<(), Setback>>,
-    ) -> Result<(), Setback> {
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
         let renewing = async {
             loop {
                 tokio::time::sleep(RENEWAL).await;
@@ -82,7 +81,7 @@ impl<'a> Lease<'a> {
 
     async fn claim(&self, value: &[u8], life: Duration, mode: Claim) -> Result<Option<Vec<u8>>> {
         let receipt = Receipt {
-            name: self.job.name().into(),
+            name: self.job.into(),
             value: value.into(),
             life,
         };

@@ -1,0 +1,104 @@
+//! Routes on memories, and search.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use utoipa_axum::routes;
+
+use super::answer::Json;
+use super::extract::{Item, Payload, Query, User};
+use super::{AppState, Routes};
+use crate::error::Result;
+use crate::recall::memory::Memory;
+use crate::recall::{Found, Search};
+use crate::sessions::{MemoryPage, MemoryQuery, NewMemory};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(add_memory, list_memories))
+        .routes(routes!(get_memory, put_memory, delete_memory))
+        .routes(routes!(search))
+}
+
+/// Add a memory
+#[utoipa::path(post, path = "/v1/users/{userId}/memories", tag = "memories", request_body = NewMemory,
+    responses((status = 201, description = "The new memory", body = Memory)))]
+async fn add_memory(
+    State(app): AppState,
+    User(user): User,
+    _: Query,
+    mut payload: Payload,
+) -> Result<(StatusCode, Json)> {
+    let new = payload.json().await?;
+    let added = app.sessions.add_memory(&user, new, payload.idempotency());
+    Ok((StatusCode::CREATED, Json::of(&added.await?)))
+}
+
+/// List a user's memories, newest first
+#[utoipa::path(get, path = "/v1/users/{userId}/memories", tag = "memories", params(MemoryQuery),
+    responses((status = 200, description = "A page of memories", body = MemoryPage)))]
+async fn list_memories(
+    State(app): AppState,
+    User(user): User,
+    Query(query): Query<MemoryQuery>,
+) -> Result<Json> {
+    Ok(Json::of(&app.sessions.list_memories(&user, &query).await?))
+}
+
+/// Read a memory
+#[utoipa::path(get, path = "/v1/users/{userId}/memories/{memoryId}", tag = "memories",
+    responses((status = 200, description = "The memory", body = Memory)))]
+async fn get_memory(
+    State(app): AppState,
+    User(user): User,
+    Item(id): Item,
+    _: Query,
+) -> Result<Json> {
+    Ok(Json::of(&app.sessions.memory(&user, &id).await?))
+}
+
+/// Replace a memory, or create it under this id
+#[utoipa::path(put, path = "/v1/users/{userId}/memories/{memoryId}", tag = "memories", request_body = NewMemory,
+    responses((status = 200, description = "The replaced memory", body = Memory),
+        (status = 201, description = "The new memory", body = Memory)))]
+async fn put_memory(
+    State(app): AppState,
+    User(user): User,
+    Item(id): Item,
+    _: Query,
+    mut payload: Payload,
+) -> Result<(StatusCode, Json)> {
+    let new = payload.json().await?;
+    let put = (app.sessions).put_memory(&user, id, new, payload.idempotency());
+    Ok(match put.await? {
+        (memory, true) => (StatusCode::CREATED, Json::of(&memory)),
+        (memory, false) => (StatusCode::OK, Json::of(&memory)),
+    })
+}
+
+/// Delete a memory
+#[utoipa::path(delete, path = "/v1/users/{userId}/memories/{memoryId}", tag = "memories",
+    responses((status = 204, description = "It is gone, or never was")))]
+async fn delete_memory(
+    State(app): AppState,
+    User(user): User,
+    Item(id): Item,
+    _: Query,
+    payload: Payload,
+) -> Result<StatusCode> {
+    let deleted = (app.sessions).delete_memory(&user, &id, payload.idempotency());
+    deleted.await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Search a user's memories and messages
+#[utoipa::path(post, path = "/v1/users/{userId}/search", tag = "memories", request_body = Search,
+    responses((status = 200, description = "The best hits", body = Found)))]
+async fn search(
+    State(app): AppState,
+    User(user): User,
+    _: Query,
+    mut payload: Payload,
+) -> Result<Json> {
+    let search = payload.json().await?;
+    let found = app.sessions.recall.search(&user, search, None).await?;
+    Ok(Json::of(&found))
+}

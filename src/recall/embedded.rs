@@ -1,0 +1,76 @@
+//! Bringing the vectors that were made in the background into a user's index.
+
+use std::time::{Duration, Instant};
+
+use super::Recall;
+use super::embedder::Embedder;
+use super::follow::{Followed, UserIndex};
+use super::index::Index;
+use super::source::PAGE;
+use crate::entry::Seq;
+use crate::error::Result;
+
+/// How often searches remind the backlog of what is missing.
+const NUDGE_EVERY: Duration = Duration::from_secs(1);
+
+impl Recall {
+    /// Reads the missing vectors of the logs that have `changed`, and asks for those not made yet.
+    pub(super) async fn follow_vectors(
+        &self,
+        held: &mut UserIndex,
+        changed: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let Some(embedder) = self.embedder.as_deref() else {
+            return Ok(());
+        };
+        let dimensions = embedder.dimensions();
+        let resized = held.model_dimensions != dimensions;
+        let nudges = held.nudged_at.is_none_or(|at| at.elapsed() >= NUDGE_EVERY);
+        let index = &mut held.index;
+        if resized {
+            index.retain_vectors(|vector| embedder.fits(vector));
+        }
+        for followed in held.logs.values() {
+            if index.unembedded(followed.log) > 0 && (resized || changed(&followed.key.id)) {
+                self.read_vectors(embedder, index, followed).await?;
+            }
+            if nudges && let Some(first) = missing(index, followed).next() {
+                self.wrote(&followed.key, first - 1);
+            }
+        }
+        held.model_dimensions = dimensions;
+        if nudges {
+            held.nudged_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    async fn read_vectors(
+        &self,
+        embedder: &Embedder,
+        index: &mut Index,
+        followed: &Followed,
+    ) -> Result<()> {
+        for seqs in Vec::from_iter(missing(index, followed)).chunks(PAGE as usize) {
+            let before = index.unembedded(followed.log);
+            let stored = self.store.attachments(&followed.key, seqs).await?;
+            for (&seq, stored) in seqs.iter().zip(stored) {
+                index.set_vector(followed.log, seq, |doc| {
+                    embedder.unseal(&doc.text, stored.as_ref()?)
+                });
+            }
+            // A log is embedded from its start, and each step of that comes as a change.
+            if index.unembedded(followed.log) == before {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The seqs of the log's texts that have no vector.
+fn missing(index: &Index, followed: &Followed) -> impl Iterator<Item = Seq> {
+    (index.docs(followed.log).filter(|doc| doc.vector.is_none()))
+        .map(|doc| doc.seq)
+        .take(index.unembedded(followed.log))
+}
