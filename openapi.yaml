@@ -69,6 +69,105 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+  /v1/users/{userId}:
+    delete:
+      tags:
+      - transfer
+      summary: 'Erase a user: sessions, archive and memories'
+      operationId: erase_user
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: How much was erased
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Erased'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/export:
+    get:
+      tags:
+      - transfer
+      summary: Export all of a user's data as JSON Lines
+      operationId: export_user
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: A line for each session, then one for each memory
+          content:
+            application/x-ndjson:
+              schema:
+                type: string
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/import:
+    post:
+      tags:
+      - transfer
+      summary: Import a file of sessions, in any known form
+      operationId: import
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: onConflict
+        in: query
+        required: false
+        schema:
+          type: string
+          description: What happens to an id that is taken.
+          enum:
+          - skip
+          - replace
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+        required: true
+      responses:
+        '200':
+          description: What became of each item
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ImportReport'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
   /v1/users/{userId}/memories:
     get:
       tags:
@@ -700,6 +799,12 @@ paths:
         required: false
         schema:
           type: string
+      - name: archived
+        in: query
+        description: '`true` lists the archive in place of the hot store.'
+        required: false
+        schema:
+          type: boolean
       responses:
         '200':
           description: A page of sessions
@@ -892,6 +997,40 @@ paths:
                 $ref: '#/components/schemas/Problem'
       security:
       - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/archive:
+    post:
+      tags:
+      - archive
+      summary: Move a session to the archive, where it never expires
+      operationId: archive_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The archived session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
   /v1/users/{userId}/sessions/{sessionId}/context:
     get:
       tags:
@@ -974,6 +1113,40 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Context'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/export:
+    get:
+      tags:
+      - transfer
+      summary: Export a session as one JSON document
+      operationId: export_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The session with all its entries
+          content:
+            application/json:
+              schema:
+                type: object
         default:
           description: A problem
           content:
@@ -1405,6 +1578,40 @@ paths:
                 $ref: '#/components/schemas/Problem'
       security:
       - apiKey: []
+  /v1/users/{userId}/sessions/{sessionId}/restore:
+    post:
+      tags:
+      - archive
+      summary: Bring a session back to the hot store
+      operationId: restore_session
+      parameters:
+      - name: userId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      - name: sessionId
+        in: path
+        required: true
+        schema:
+          type: string
+          minLength: 1
+      responses:
+        '200':
+          description: The session
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Session'
+        default:
+          description: A problem
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      security:
+      - apiKey: []
   /v1/users/{userId}/sessions/{sessionId}/summary:
     put:
       tags:
@@ -1748,6 +1955,21 @@ components:
           description: Used in place of the service's own count.
           minimum: 0
       additionalProperties: false
+    Erased:
+      type: object
+      required:
+      - sessions
+      - memories
+      properties:
+        sessions:
+          type: integer
+          format: int64
+          description: Archived ones included.
+          minimum: 0
+        memories:
+          type: integer
+          format: int32
+          minimum: 0
     ForkRequest:
       type: object
       properties:
@@ -1792,6 +2014,73 @@ components:
       enum:
       - message
       - memory
+    ImportFailure:
+      type: object
+      required:
+      - code
+      - detail
+      properties:
+        code:
+          type: string
+        detail:
+          type: string
+    ImportReport:
+      type: object
+      required:
+      - imported
+      - skipped
+      - failed
+      - results
+      properties:
+        imported:
+          type: integer
+          format: int64
+          minimum: 0
+        skipped:
+          type: integer
+          format: int64
+          minimum: 0
+        failed:
+          type: integer
+          format: int64
+          minimum: 0
+        results:
+          type: array
+          items:
+            $ref: '#/components/schemas/ImportResult'
+          description: In the order of the file. After the first 200,000, failures only.
+    ImportResult:
+      type: object
+      required:
+      - index
+      - line
+      - status
+      properties:
+        index:
+          type: integer
+          format: int64
+          description: Its place in the file, from 0.
+          minimum: 0
+        line:
+          type: integer
+          format: int64
+          description: The line that it starts on, from 1.
+          minimum: 0
+        sessionId:
+          type: string
+        memoryId:
+          type: string
+        status:
+          $ref: '#/components/schemas/ImportStatus'
+        error:
+          $ref: '#/components/schemas/ImportFailure'
+          description: Why it failed.
+    ImportStatus:
+      type: string
+      enum:
+      - imported
+      - skipped
+      - failed
     ItemList:
       type: object
       required:

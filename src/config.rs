@@ -23,6 +23,7 @@ pub struct Config {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     pub store: StoreConfig,
+    pub archive: ArchiveConfig,
     session: SessionDefaults,
     #[serde(default)]
     tenants: HashMap<String, SessionDefaults>,
@@ -50,6 +51,12 @@ impl StoreConfig {
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms.get().into())
     }
+}
+
+#[derive(Deserialize)]
+pub struct ArchiveConfig {
+    pub url: String,
+    pub after_idle_seconds: Option<NonZeroU32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,6 +94,8 @@ pub struct ApiKey {
 #[derive(Clone, Copy, Deserialize)]
 pub struct Limits {
     pub max_body_bytes: usize,
+    pub max_import_bytes: u64,
+    pub max_imports_in_flight: NonZeroU32,
     pub max_messages_per_write: usize,
     pub max_depth: usize,
     pub max_id_bytes: u16,

@@ -68,6 +68,10 @@ pub enum Error {
     BudgetTooSmall { needed_tokens: u64 },
     #[error("no model is configured; set llm.base_url and llm.model, or PUT a summary of your own")]
     NoModel,
+    #[error(
+        "no archive is configured; set THREADKEEP_ARCHIVE__URL to sqlite://PATH or postgres://…"
+    )]
+    NoArchive,
     #[error("the model failed: {0}; retry later")]
     ModelFailed(String),
     #[error("{0}")]
@@ -93,6 +97,19 @@ impl Error {
     /// A stored record that cannot be decoded.
     pub fn damaged(what: &str) -> Self {
         Self::Internal(format!("a stored {what} is damaged; delete the session"))
+    }
+
+    /// The text for a caller. A parser's complaint quotes the value at fault, which may be
+    /// megabytes long.
+    pub fn detail(&self) -> String {
+        const LONGEST: usize = 1000;
+        let mut detail = self.to_string();
+        if detail.len() > LONGEST {
+            let end = detail.ceil_char_boundary(detail.len() - LONGEST / 2);
+            detail.replace_range(detail.floor_char_boundary(LONGEST / 2)..end, "…");
+            detail.shrink_to_fit();
+        }
+        detail
     }
 
     /// The HTTP status and the stable `code`.
@@ -121,6 +138,7 @@ impl Error {
             Self::KeyReused => (422, "idempotency_key_reused"),
             Self::BudgetTooSmall { .. } => (422, "budget_too_small"),
             Self::NoModel => (409, "model_not_configured"),
+            Self::NoArchive => (409, "archive_not_configured"),
             Self::ModelFailed(_) => (502, "model_failed"),
             Self::Internal(_) => (500, "internal"),
             Self::NewerFormat(_) => (500, "newer_format"),

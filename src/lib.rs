@@ -3,14 +3,17 @@
 //! Dependencies point down this list only:
 //!
 //! - [`api`]: routes, extractors, access, problem bodies
+//! - [`transfer`]: export and import
 //! - [`sessions`]: the use cases, and the in-process copy of recent sessions
 //! - [`recall`]: memories and search
 //! - [`llm`]: the client of the model that writes summaries and titles
+//! - [`archive`]: whole sessions in SQLite or PostgreSQL
 //! - [`store`]: the [`store::Store`] trait, on Redis and on SQLite
 //! - [`context`]: the pure rules that make a prompt
 //! - [`message`], [`entry`], [`record`], [`json`], [`ids`]: what is stored, and how it is read
 
 pub mod api;
+pub mod archive;
 pub mod config;
 pub mod context;
 pub mod entry;
@@ -27,6 +30,7 @@ pub mod record;
 mod server;
 pub mod sessions;
 pub mod store;
+pub mod transfer;
 mod work;
 
 use std::sync::Arc;
@@ -34,6 +38,7 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::archive::Archive;
 use crate::config::Config;
 use crate::error::Result;
 use crate::sessions::Sessions;
@@ -41,9 +46,10 @@ use crate::sessions::Sessions;
 /// Opens the store, serves until `shutdown`, and drains.
 pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
     let store = store::open(&config.store).await?;
+    let archive = Archive::open(&config, store.database()).await?;
     message::warm_up();
     let limits = config.limits;
-    let router = api::router(Sessions::new(store, Arc::new(config))?);
+    let router = api::router(Sessions::new(store, archive, Arc::new(config))?);
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
     }

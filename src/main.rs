@@ -64,7 +64,9 @@ async fn execute(arguments: Arguments) -> Outcome {
     match arguments.command {
         None => serve(settings()?).await?,
         Some(Command::Check) => {
-            threadkeep::store::check(&settings()?.store)?;
+            let config = settings()?;
+            threadkeep::store::check(&config.store)?;
+            threadkeep::archive::check(&config)?;
             println!("the settings are valid");
         }
         Some(Command::Health) => probe(settings()?.listen).await?,

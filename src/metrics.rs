@@ -38,6 +38,8 @@ pub struct Metrics {
     pub cache_reads: Family<Label, Counter>,
     pub sessions_created: Counter,
     pub sessions_deleted: Counter,
+    pub sessions_archived: Counter,
+    pub sessions_restored: Counter,
     pub session_messages: Histogram,
     pub session_bytes: Histogram,
     pub model_calls: Family<[(&'static str, &'static str); 2], Counter>,
@@ -88,6 +90,18 @@ impl Metrics {
                 to,
                 "sessions_deleted",
                 "Sessions deleted, not counting expiry",
+                Counter::default(),
+            ),
+            sessions_archived: add(
+                to,
+                "sessions_archived",
+                "Sessions moved to the archive",
+                Counter::default(),
+            ),
+            sessions_restored: add(
+                to,
+                "sessions_restored",
+                "Sessions brought back from the archive",
                 Counter::default(),
             ),
             session_messages: add(

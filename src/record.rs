@@ -43,6 +43,11 @@ pub struct Record {
     pub dropped: Dropped,
     #[serde(default, skip_serializing_if = "is_default")]
     pub edits: Edits,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub transit: Option<Transit>,
+    /// Idempotency records, while the session is out of the store that keeps them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub receipts: Vec<HeldReceipt>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -66,6 +71,8 @@ impl Record {
             prefix_changed_at: 0,
             dropped: Dropped::default(),
             edits: Edits::default(),
+            transit: None,
+            receipts: Vec::new(),
         }
     }
 
@@ -84,8 +91,14 @@ impl Record {
         Duties(
             u8::from(source.is_none())
                 | u8::from(self.window.overflow == Overflow::Drop) << 1
-                | u8::from(source == Some(TitleSource::Opening)) << 2,
+                | u8::from(source == Some(TitleSource::Opening)) << 2
+                | u8::from(self.transit.is_some()) << 3,
         )
+    }
+
+    /// The TTL that the store applies. Half of a move must not expire from under the other half.
+    pub fn stored_ttl(&self) -> Ttl {
+        self.transit.map_or(self.ttl, |_| Ttl::Never)
     }
 
     pub fn summarized_through(&self) -> Seq {
@@ -130,6 +143,35 @@ impl Duties {
     pub fn awaits_model_title(self) -> bool {
         self.0 & 4 != 0
     }
+
+    /// The record has a [`Transit`], and the store refuses any write that names no epoch.
+    pub fn in_transit(self) -> bool {
+        self.0 & 8 != 0
+    }
+}
+
+/// Marks a hot session that an archived copy may stand behind. `sessions/shelf` has the rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transit {
+    /// On its way into `copy`, which holds its entries through the seq `copied`.
+    Leaving { copy: i64, copied: Seq },
+    /// Read from `copy`, and published by the write `by`.
+    Returning { copy: i64, by: OpId },
+    /// New. It gives way to a live copy.
+    Created,
+    /// New. Any copy gives way to it.
+    Replacing,
+}
+
+/// A store's receipt, as it stood when it was read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldReceipt {
+    pub name: Vec<u8>,
+    pub value: Vec<u8>,
+    /// Unix milliseconds.
+    pub lapses_at: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -53,20 +53,13 @@ pub struct Problem {
 
 impl From<&Error> for Problem {
     fn from(error: &Error) -> Self {
-        // A parser's complaint quotes the value at fault, which may be megabytes long.
-        const LONGEST_DETAIL: usize = 1000;
         let (status, code) = error.status_and_code();
-        let mut detail = error.to_string();
-        if detail.len() > LONGEST_DETAIL {
-            let end = detail.ceil_char_boundary(detail.len() - LONGEST_DETAIL / 2);
-            detail.replace_range(detail.floor_char_boundary(LONGEST_DETAIL / 2)..end, "…");
-        }
         Self {
             r#type: "about:blank",
             title: status_code(status).canonical_reason().unwrap_or_default(),
             status,
             code,
-            detail,
+            detail: error.detail(),
             needed_tokens: match error {
                 Error::BudgetTooSmall { needed_tokens } => Some(*needed_tokens),
                 _ => None,

@@ -2,6 +2,7 @@
 
 mod access;
 pub mod answer;
+mod archive;
 mod console;
 pub mod context;
 pub mod extract;
@@ -13,6 +14,7 @@ mod recall;
 pub mod schemas;
 mod service;
 mod sessions;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -27,9 +29,11 @@ use self::access::Access;
 use crate::config::Limits;
 use crate::error::Error;
 use crate::sessions::Sessions;
+use crate::transfer::Transfer;
 
 pub struct App {
     pub sessions: Arc<Sessions>,
+    transfer: Arc<Transfer>,
     access: Access,
     requests_in_flight: Semaphore,
     body_bytes_in_flight: Arc<Semaphore>,
@@ -51,6 +55,8 @@ fn routes() -> (Router<Arc<App>>, OpenApi) {
         .merge(openai::routes())
         .merge(context::routes())
         .merge(recall::routes())
+        .merge(archive::routes())
+        .merge(transfer::routes())
         .merge(service::routes())
         .split_for_parts();
     (router, openapi::completed(document))
@@ -64,6 +70,7 @@ pub fn document() -> OpenApi {
 pub fn router(sessions: Arc<Sessions>) -> Router {
     let limits = sessions.config.limits;
     let app = Arc::new(App {
+        transfer: Transfer::new(sessions.clone()),
         access: Access::new(&sessions.config.auth),
         requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
         body_bytes_in_flight: Arc::new(Semaphore::new(limits.max_body_bytes_in_flight as usize)),

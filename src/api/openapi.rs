@@ -35,8 +35,10 @@ pub fn completed(mut document: OpenApi) -> OpenApi {
             &mut item.patch,
             &mut item.delete,
         ];
+        let repeatable = ["/search", "/archive", "/restore", "/import", "/{userId}"];
+        let takes_key = !repeatable.iter().any(|end| path.ends_with(end));
         for operation in writes.into_iter().flatten() {
-            complete(path, operation, !path.ends_with("/search"));
+            complete(path, operation, takes_key);
         }
     }
     document

@@ -8,7 +8,7 @@ use hashlink::LinkedHashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Snapshot;
-use crate::ids::SessionKey;
+use crate::ids::{SessionKey, UserKey};
 
 const SHARDS: usize = 8;
 
@@ -86,6 +86,17 @@ impl Cache {
         let mut shard = self.shard(key);
         let removed = shard.sessions.remove(key);
         shard.reweigh(removed.map_or(0, |(_, weight)| weight), 0);
+    }
+
+    pub fn forget_user(&self, user: &UserKey) {
+        for shard in &self.shards {
+            let (mut shard, mut removed) = (shard.lock(), 0);
+            shard.sessions.retain(|key, (_, weight)| {
+                removed += if key.user == *user { *weight } else { 0 };
+                key.user != *user
+            });
+            shard.reweigh(removed, 0);
+        }
     }
 }
 

@@ -189,7 +189,10 @@ impl Sessions {
     }
 
     /// Hands a write to the store, and keeps the in-process copy in step with it.
-    pub(super) async fn send(&self, key: &SessionKey, write: Write) -> Result<Written> {
+    pub(super) async fn send(&self, key: &SessionKey, mut write: Write) -> Result<Written> {
+        if let Some(rewrite) = &mut write.rewrite {
+            rewrite.life = self.traced(rewrite.life);
+        }
         let (op, growth) = (write.op.id, write.growth());
         let appended = write.rewrite.is_none().then(|| write.append.clone());
         let replaced = write.rewrite.iter().flat_map(|rewrite| &rewrite.replace);
@@ -202,6 +205,7 @@ impl Sessions {
         if let Some(first) = first_replaced.or((added > 0).then(|| head.last_seq - added + 1)) {
             self.recall.wrote(key, first - 1);
         }
+        self.watch(key);
         self.observe_size(key, &head, growth.count, growth.bytes);
         let Some(drafts) = appended else {
             self.cache.forget(key);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::append::drafts;
 use super::cache::Cached;
-use super::idempotency::write_receipt;
+use super::idempotency::{first_answer, write_receipt};
 use super::input::{NewEntry, Prepared, prepare};
 use super::settings::SessionPatch;
 use super::upkeep::opening_title;
@@ -15,7 +15,7 @@ use crate::ids::{SessionKey, UserKey, check_id, minted_only};
 use crate::metrics::METRICS;
 use crate::op::Op;
 use crate::record::Record;
-use crate::store::{Claim, Guard, Head, Image, Receipt, Scope, Written};
+use crate::store::{Claim, Head, Image, Receipt, Scope, Written};
 
 /// A session that is not in the store yet.
 pub struct Unpublished {
@@ -96,12 +96,21 @@ impl Sessions {
                 .map(|()| user.session(id))?,
             None => user.minted_session(),
         };
+        // The archive cannot hold an id that was minted just now.
+        let mut is_fresh = id.is_none();
         let idempotency = idempotency.map(|key| key.of_create());
         if let Some(idempotency) = &idempotency {
-            key = self.claim_create(key, idempotency).await?;
+            let claimed = self.claim_create(key.clone(), idempotency).await?;
+            (is_fresh, key) = (is_fresh && claimed == key, claimed);
         }
         let receipt = idempotency.map(|key| write_receipt(Some(&key), session.op, 0, true));
-        let (written, published) = self.publish(&key, session, false, receipt).await?;
+        let (written, published) = if is_fresh {
+            self.publish(&key, session, false, receipt).await?
+        } else if let Some(archived) = self.archived_copy(&key).await? {
+            return repeated_create(archived, idempotency.as_ref());
+        } else {
+            self.publish_named(&key, session, false, receipt).await?
+        };
         if let Written::Conflict = written {
             return Err(Error::SessionExists);
         }
@@ -142,7 +151,13 @@ impl Sessions {
             .await
         {
             Ok(Some(_)) => return Err(Error::KeyReused),
-            Ok(None) | Err(Error::SessionNotFound) => {}
+            Ok(None) => {}
+            Err(Error::SessionNotFound) => {
+                let archived = self.archived_copy(&first).await?;
+                if archived.is_some_and(|session| idempotency.held_in(&session.record).is_some()) {
+                    return Err(Error::KeyReused);
+                }
+            }
             Err(error) => return Err(error),
         }
         self.store
@@ -163,7 +178,7 @@ impl Sessions {
         let record = Record::new(op, self.config.session_defaults(&key.user.tenant));
         let session = Unpublished::of_drafts(op, record, &drafts(batch));
         let receipt = idempotency.map(|key| write_receipt(Some(key), op, 0, true));
-        let (written, _) = self.publish(key, session, false, receipt).await?;
+        let (written, _) = self.publish_named(key, session, false, receipt).await?;
         self.outcome(written, idempotency, |head| Committed {
             created: true,
             ..Committed::at(head)
@@ -195,7 +210,7 @@ impl Sessions {
         let tail = entries[entries.len().saturating_sub(reach as usize)..].to_vec();
         let image = Image {
             head: Head {
-                life: record.ttl.into(),
+                life: self.traced(record.stored_ttl().into()),
                 duties: record.duties(),
                 ..head
             },
@@ -218,15 +233,44 @@ impl Sessions {
             reach,
             contended: false,
         };
-        self.cache.put(key, cached.clone());
+        self.watch_new(key);
+        if !head.duties.in_transit() {
+            self.cache.put(key, cached.clone());
+        }
         Ok((written, Some(cached.snapshot)))
+    }
+
+    /// Publishes an imported session. Answers `false` if its id is taken, unless it may `replace`.
+    pub async fn adopt(
+        &self,
+        key: &SessionKey,
+        session: Unpublished,
+        replace: bool,
+    ) -> Result<bool> {
+        if !replace && self.archived_copy(key).await?.is_some() {
+            return Ok(false);
+        }
+        let (written, _) = self.publish_named(key, session, replace, None).await?;
+        // A large import must not push the chats in use out of the cache.
+        self.cache.forget(key);
+        Ok(!matches!(written, Written::Conflict))
     }
 
     /// Whether there was a session to delete.
     pub async fn delete(&self, key: &SessionKey) -> Result<bool> {
-        let deleted = self.store.delete(key, Guard::default()).await?;
-        self.cache.forget(key);
+        let deleted = self.delete_everywhere(key).await?;
         METRICS.sessions_deleted.inc_by(deleted.into());
         Ok(deleted)
     }
+}
+
+/// Answers a create whose id the archive holds: a conflict, unless the same request made it.
+fn repeated_create(
+    mut archived: Snapshot,
+    idempotency: Option<&Idempotency>,
+) -> Result<Arc<Snapshot>> {
+    let held = idempotency.and_then(|key| key.held_in(&archived.record));
+    let value = held.ok_or(Error::SessionExists)?;
+    archived.head.version = first_answer(idempotency, value, archived.head)?.version;
+    Ok(Arc::new(archived))
 }

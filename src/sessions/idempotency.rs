@@ -5,7 +5,8 @@ use bytes::Buf;
 use super::{Committed, Sessions};
 use crate::error::{Error, Result};
 use crate::ids::SessionKey;
-use crate::op::{Op, OpId};
+use crate::op::{Op, OpId, now_ms};
+use crate::record::{HeldReceipt, Record};
 use crate::store::{Claim, Head, LONGEST_RECEIPT, Receipt, Scope};
 
 const DIGEST_BYTES: usize = 16;
@@ -57,6 +58,16 @@ impl Idempotency {
         }
     }
 
+    /// The value of this key's receipt, if an archived session's record has it.
+    pub(super) fn held_in<'a>(&self, record: &'a Record) -> Option<&'a [u8]> {
+        let mut live = record
+            .receipts
+            .iter()
+            .filter(|held| is_idempotency_record(held));
+        live.find(|held| held.name == self.key)
+            .map(|held| &*held.value)
+    }
+
     /// What follows the request's digest in a receipt's value.
     pub(super) fn any_answer_in(value: &[u8]) -> &[u8] {
         value.get(DIGEST_BYTES..).unwrap_or_default()
@@ -85,6 +96,11 @@ pub(super) fn write_receipt(
             life: std::time::Duration::from_secs(10),
         },
     }
+}
+
+/// Tells a live receipt of a caller's key from a lease, and from that of a write's own id.
+pub(super) fn is_idempotency_record(held: &HeldReceipt) -> bool {
+    held.name.len() == DIGEST_BYTES && held.lapses_at > now_ms()
 }
 
 /// The first answer to a write, from its receipt. `head` is the session's now.

@@ -14,7 +14,7 @@ use crate::json::Object;
 use crate::message::{self, Facts, Kind};
 
 /// The last millisecond of the year 9999.
-const LATEST_TIME: u64 = 253_402_300_799_999;
+pub const LATEST_TIME: u64 = 253_402_300_799_999;
 
 /// A message in an envelope of the caller's choosing.
 #[derive(Default, Deserialize, ToSchema)]

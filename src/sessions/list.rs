@@ -1,17 +1,21 @@
 //! Listing a user's sessions.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use futures_util::{Stream, TryStreamExt, stream};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Sessions, Snapshot};
+use super::{Sessions, Snapshot, Want, retrying};
+use crate::archive::CopyId;
 use crate::error::{Error, Result};
-use crate::ids::UserKey;
+use crate::ids::{SessionKey, UserKey};
 use crate::record::Record;
-use crate::store::Position;
+use crate::store::{Listed, Position};
 
-/// Sessions read at a time in search of a tag.
+/// Sessions read at a time, in search of a tag or to the end.
 const FILTER_PAGE: u32 = 500;
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -24,6 +28,14 @@ pub struct ListQuery {
     pub cursor: Option<String>,
     /// Only sessions with this tag.
     pub tag: Option<String>,
+    /// `true` lists the archive in place of the hot store.
+    pub archived: Option<bool>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tier {
+    Hot,
+    Archive,
 }
 
 pub struct SessionPage {
@@ -36,18 +48,25 @@ impl Sessions {
         user.require_named()?;
         let limit = super::input::check_limit(query.limit, 20, 200)?;
         let mut after = query.cursor.as_deref().map(parse_cursor).transpose()?;
+        let tier = match query.archived {
+            Some(true) => Tier::Archive,
+            _ => Tier::Hot,
+        };
         let mut sessions = Vec::new();
         let (mut batch, mut last_taken) = (limit + 1, None);
         loop {
-            let listed = self.store.list(user, after.as_ref(), batch).await?;
+            let listed = self.listed(user, tier, after.as_ref(), batch).await?;
             let more = listed.last().filter(|_| listed.len() == batch as usize);
-            after = more.map(|last| last.position.clone());
-            for session in listed {
-                let record = Record::decode(&session.record)?;
+            after = more.map(|(last, _)| last.position.clone());
+            for (session, copy) in listed {
+                let key = user.session(&session.position.id);
+                let Some(snapshot) = self.as_listed(&key, &session, copy).await? else {
+                    continue;
+                };
                 if query
                     .tag
                     .as_ref()
-                    .is_some_and(|tag| !record.tags.contains(tag))
+                    .is_some_and(|tag| !snapshot.record.tags.contains(tag))
                 {
                     continue;
                 }
@@ -58,8 +77,7 @@ impl Sessions {
                         next_cursor,
                     });
                 }
-                let key = user.session(&session.position.id);
-                sessions.push(Snapshot::new(&key, session.head, record, Vec::new()));
+                sessions.push(snapshot);
                 last_taken = Some(session.position);
             }
             if after.is_none() {
@@ -71,6 +89,63 @@ impl Sessions {
             }
             batch = (batch * 4).min(FILTER_PAGE);
         }
+    }
+
+    /// A session in transit is listed only if its move ends in the hot store.
+    async fn as_listed(
+        &self,
+        key: &SessionKey,
+        listed: &Listed,
+        copy: Option<CopyId>,
+    ) -> Result<Option<Snapshot>> {
+        if !listed.head.duties.in_transit() {
+            let record = Record::decode(&listed.record)?;
+            return Ok(Some(
+                Snapshot::new(key, listed.head, record, Vec::new()).archived_as(copy),
+            ));
+        }
+        match retrying(|| self.open_hot(key, Want::Newest(0), false)).await {
+            Err(Error::SessionNotFound) => Ok(None),
+            settled => Ok(Some(Arc::unwrap_or_clone(settled?))),
+        }
+    }
+
+    async fn listed(
+        &self,
+        user: &UserKey,
+        tier: Tier,
+        after: Option<&Position>,
+        limit: u32,
+    ) -> Result<Vec<(Listed, Option<CopyId>)>> {
+        Ok(match (tier, self.archive()) {
+            (Tier::Hot, _) => {
+                let page = self.store.list(user, after, limit).await?;
+                page.into_iter().map(|listed| (listed, None)).collect()
+            }
+            (Tier::Archive, Some(archive)) => {
+                let page = archive.list(user, after, limit).await?.into_iter();
+                page.map(|(listed, copy)| (listed, Some(copy))).collect()
+            }
+            (Tier::Archive, None) => Vec::new(),
+        })
+    }
+
+    /// All of the user's sessions in a tier, last active first, read a page at a time.
+    pub fn all_listed(&self, user: &UserKey, tier: Tier) -> impl Stream<Item = Result<Listed>> {
+        let pages = stream::try_unfold(
+            Some(None),
+            move |next: Option<Option<Position>>| async move {
+                let Some(after) = next else {
+                    return Ok::<_, Error>(None);
+                };
+                let page = self.listed(user, tier, after.as_ref(), FILTER_PAGE).await?;
+                let last = page.get(FILTER_PAGE as usize - 1);
+                let next = last.map(|(last, _)| Some(last.position.clone()));
+                let page = Vec::from_iter(page.into_iter().map(|(listed, _)| Ok(listed)));
+                Ok(Some((stream::iter(page), next)))
+            },
+        );
+        pages.try_flatten()
     }
 }
 

@@ -7,6 +7,7 @@ mod commit;
 mod context;
 mod create;
 mod edit;
+mod erase;
 mod fork;
 mod idempotency;
 pub mod input;
@@ -16,6 +17,7 @@ mod read;
 mod recalled;
 mod remember;
 mod settings;
+mod shelf;
 mod snapshot;
 mod upkeep;
 mod view;
@@ -28,14 +30,17 @@ pub use self::commit::{Change, Committed};
 pub use self::context::ContextOptions;
 pub use self::create::Unpublished;
 pub use self::edit::{EntryPatch, Removed, Selection};
+pub use self::erase::Erased;
 pub use self::idempotency::Idempotency;
-pub use self::list::{ListQuery, SessionPage};
+pub use self::list::{ListQuery, SessionPage, Tier};
 pub use self::memories::{MemoryPage, MemoryQuery, NewMemory};
 pub use self::read::{Page, Want};
 pub use self::remember::OnKnown;
 pub use self::settings::{SessionPatch, WindowPatch};
+use self::shelf::Shelf;
 pub use self::snapshot::Snapshot;
 pub use self::upkeep::NewSummary;
+use crate::archive::Archive;
 use crate::config::Config;
 use crate::error::Result;
 use crate::llm;
@@ -49,6 +54,7 @@ pub struct Sessions {
     pub config: Arc<Config>,
     pub recall: Recall,
     cache: Cache,
+    shelf: Option<Shelf>,
     model: Option<llm::Client>,
     tasks: upkeep::Tasks,
     /// For the tasks that outlive a request.
@@ -56,18 +62,26 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn new(store: Arc<dyn Store>, config: Arc<Config>) -> Result<Arc<Self>> {
+    pub fn new(
+        store: Arc<dyn Store>,
+        archive: Option<Archive>,
+        config: Arc<Config>,
+    ) -> Result<Arc<Self>> {
         let cache = Cache::new(config.store.cache_bytes);
         let model = llm::Client::new(&config.llm)?;
         let recall = Recall::new(store.clone(), &config)?;
-        Ok(Arc::new_cyclic(|this| Self {
+        let shelf = archive.map(|archive| Shelf::new(archive, &config));
+        let sessions = Arc::new_cyclic(|this| Self {
             store,
             config,
             recall,
             cache,
+            shelf,
             model,
             tasks: upkeep::Tasks::default(),
             this: this.clone(),
-        }))
+        });
+        sessions.start_archive_work();
+        Ok(sessions)
     }
 }

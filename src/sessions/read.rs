@@ -14,7 +14,7 @@ use crate::store::{Guard, Side, Tail, TailRead};
 
 /// Entries read along with the head of a session that other replicas write to: enough for a turn.
 const LOOKBACK: u32 = 4;
-/// Entries read at a time when many are needed.
+/// The most entries in a page of the transcript.
 const PAGE: u32 = 1000;
 
 /// How many of the newest entries a snapshot must hold, if the session has that many.
@@ -50,12 +50,21 @@ pub struct Page {
 impl Sessions {
     /// The session as it is now. `touch` slides its expiry.
     pub async fn open(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
-        retrying(|| self.open_hot(key, want, touch)).await
+        retrying(|| async {
+            match self.open_hot(key, want, touch).await {
+                Err(Error::SessionNotFound) => Box::pin(self.open_archived(key, want)).await,
+                hot => hot,
+            }
+        })
+        .await
     }
 
-    /// The session as it is now, for a write to be computed from.
+    /// The session as it is now, for a write to be computed from. An archived one is restored.
     pub async fn open_to_write(&self, key: &SessionKey, want: Want) -> Result<Arc<Snapshot>> {
-        self.open_hot(key, want, true).await
+        match self.open_hot(key, want, true).await {
+            Err(Error::SessionNotFound) => Box::pin(self.bring_back(key, want)).await,
+            hot => hot,
+        }
     }
 
     pub(super) async fn open_hot(
@@ -112,8 +121,14 @@ impl Sessions {
         };
         let tail = self.fetch_tail(key, read).await?;
         let record = Record::decode(&tail.record.unwrap_or_default())?;
+        let snapshot = Snapshot::new(key, tail.head, record, tail.entries);
+        if snapshot.record.transit.is_some() {
+            Box::pin(self.finish_move(key, &snapshot)).await?;
+            return Err(Error::Stale);
+        }
+        self.watch(key);
         Ok(Cached {
-            snapshot: Arc::new(Snapshot::new(key, tail.head, record, tail.entries)),
+            snapshot: Arc::new(snapshot),
             reach: entries,
             contended: false,
         })
@@ -233,7 +248,10 @@ impl Sessions {
         if suffices || snapshot.is_complete() {
             return Ok(held.to_vec());
         }
-        self.store.range(key, &snapshot.head, side, limit).await
+        match snapshot.archived {
+            None => self.store.range(key, &snapshot.head, side, limit).await,
+            Some(copy) => Box::pin(self.archived_range(key, copy, side, limit)).await,
+        }
     }
 
     /// All of the snapshot's entries with a seq past `after`, up to `through`.
@@ -247,7 +265,7 @@ impl Sessions {
         let mut entries = Vec::new();
         let through = through.min(snapshot.head.last_seq);
         while after < through {
-            let limit = PAGE.min(through - after);
+            let limit = snapshot.head.page().min(through - after);
             let page = self.range(key, snapshot, Side::After(after), limit).await?;
             after = page.last().map_or(through, |entry| entry.seq);
             entries.extend(page.into_iter().filter(|entry| entry.seq <= through));
@@ -287,6 +305,18 @@ impl Sessions {
         };
         take(&mut sought, &snapshot.tail);
         if sought.is_empty() || snapshot.is_complete() {
+            return Ok(found);
+        }
+        if snapshot.archived.is_some() && snapshot.head.has_given_ids {
+            // The archive keeps no index of ids.
+            let (mut before, size) = (Seq::MAX, snapshot.head.page());
+            while before > 0 && !sought.is_empty() {
+                let page = self
+                    .range(key, snapshot, Side::Before(before), size)
+                    .await?;
+                before = page.first().map_or(0, |entry| entry.seq);
+                take(&mut sought, &page);
+            }
             return Ok(found);
         }
         let ids: Vec<&str> = sought.values().copied().collect();

@@ -6,6 +6,7 @@ use bytes::BufMut;
 use serde::Serialize;
 
 use super::view::Front;
+use crate::archive::CopyId;
 use crate::entry::{Entry, Seq};
 use crate::ids::SessionKey;
 use crate::json::{self, Object};
@@ -19,6 +20,8 @@ pub struct Snapshot {
     pub record: Arc<Record>,
     /// The newest entries, oldest first.
     pub tail: Vec<Entry>,
+    /// The archive's copy that this was read from, if it is not in the hot store.
+    pub archived: Option<CopyId>,
     /// Set once a context has been asked for.
     pub(super) front: Option<Arc<Front>>,
     /// The Session's members that change only with the record, as an unclosed JSON object.
@@ -39,7 +42,6 @@ struct Described<'a> {
     ttl_seconds: Ttl,
     created_at: u64,
     revision: String,
-    archived: bool,
 }
 
 impl Snapshot {
@@ -59,7 +61,6 @@ impl Snapshot {
                 ttl_seconds: record.ttl,
                 created_at: record.created_at,
                 revision: record.revision.to_string(),
-                archived: false,
             },
         );
         described.pop();
@@ -68,9 +69,14 @@ impl Snapshot {
             head,
             record: Arc::new(record),
             tail,
+            archived: None,
             front: None,
             described: described.into(),
         }
+    }
+
+    pub fn archived_as(self, archived: Option<CopyId>) -> Self {
+        Self { archived, ..self }
     }
 
     /// Whether `tail` is the whole transcript.
@@ -117,7 +123,10 @@ impl Snapshot {
                     .as_bytes(),
             );
         }
-        out.put_slice(br#","version":""#);
+        out.put_slice(match self.archived {
+            Some(_) => br#","archived":true,"version":""#,
+            None => br#","archived":false,"version":""#,
+        });
         out.put_slice(&head.version.hex());
         out.push(b'"');
     }

@@ -60,6 +60,11 @@ impl Head {
         (self.expires_at != 0).then_some(self.expires_at)
     }
 
+    /// How many entries to move at a time: about a mebibyte of them.
+    pub fn page(&self) -> u32 {
+        (u64::from(self.count) * (1 << 20) / self.bytes.max(1)).clamp(1, 1000) as u32
+    }
+
     pub fn slide_is_due(&self, now: u64) -> bool {
         self.life.seconds != 0 && self.expires_at < now + u64::from(self.life.seconds) * 1000
     }

@@ -21,6 +21,7 @@ use crate::config::StoreConfig;
 use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 use crate::ids::{SessionKey, UserKey};
+use crate::record::HeldReceipt;
 
 /// Each call is atomic, and a write is answered once the store has made it as durable as it can.
 /// An expired session is missing.
@@ -84,7 +85,18 @@ pub trait Store: Send + Sync {
     /// Expiry is not a change. Changes are only recorded for users that were asked about lately.
     async fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Result<Changes>;
 
+    /// The session's receipts. Some may have lapsed.
+    async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>>;
+
+    /// Removes what is left of a user whose sessions are deleted, in files of our own too.
+    async fn erase(&self, user: &UserKey) -> Result<()>;
+
     async fn ping(&self) -> Result<()>;
+
+    /// The embedded store's database, which the archive may share.
+    fn database(&self) -> Option<sqlite::Database> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -156,6 +168,10 @@ fn kind(config: &StoreConfig) -> Result<Kind> {
              redis://, rediss://, redis+unix://, redis+cluster:// or redis+sentinel://",
         )),
     }
+}
+
+pub fn is_embedded(config: &StoreConfig) -> bool {
+    matches!(kind(config), Ok(Kind::Embedded))
 }
 
 /// Checks the settings without opening anything.

@@ -6,16 +6,22 @@
 mod support;
 
 mod access;
+mod archive;
+mod archive_faults;
+mod archive_postgres;
 mod bad_input;
 mod command_line;
 mod context;
 mod durability;
 mod embeddings;
+mod erase;
 mod eviction;
 mod exactly_once;
 mod expiry;
+mod export;
 mod full_store;
 mod idempotency;
+mod import;
 mod lost_replies;
 mod memories;
 mod messages;
@@ -30,4 +36,5 @@ mod sessions;
 mod startup;
 mod summaries;
 mod telemetry;
+mod tiering;
 mod topologies;

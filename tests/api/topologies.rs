@@ -1,7 +1,5 @@
 //! The ways in which Redis is deployed. `scripts/test-deployments` runs every store test on some.
 
-use std::process::Command;
-
 use crate::support::*;
 
 const PASSWORD: &str = "p@ss/w#rd";
@@ -67,42 +65,6 @@ async fn a_unix_socket_works_with_and_without_a_login() {
         assert_works(&Backend::at(url).start()).await;
     }
     redis.until("INFO keyspace", "db2:keys=2").await;
-}
-
-/// A private CA, and one certificate that it signed for 127.0.0.1.
-struct Certificates(tempfile::TempDir);
-
-impl Certificates {
-    fn new() -> Self {
-        let folder = tempfile::TempDir::new().unwrap();
-        for rest in [
-            "-subj /CN=ca -keyout ca.key -out ca.pem",
-            "-subj /CN=redis -keyout own.key -out own.pem -CA ca.pem -CAkey ca.key \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-        ] {
-            let new = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
-            let words = new.split(' ').chain(rest.split(' '));
-            let made = Command::new("openssl")
-                .args(words)
-                .current_dir(&folder)
-                .output();
-            assert!(made.unwrap().status.success());
-        }
-        Self(folder)
-    }
-
-    /// The CA's certificate, then the signed one and its key.
-    fn files(&self) -> [String; 3] {
-        ["ca.pem", "own.pem", "own.key"].map(|name| self.0.path().join(name).display().to_string())
-    }
-
-    /// A server with these lines of configuration, and the port on which it also speaks TLS.
-    fn serve(&self, lines: &str, options: &[&str]) -> (RedisServer, u16) {
-        let ([ca, cert, key], port) = (self.files(), free_port());
-        let tls = format!("tls-ca-cert-file {ca}\ntls-cert-file {cert}\ntls-key-file {key}");
-        let lines = format!("{tls}\ntls-port {port}\n{lines}");
-        (RedisServer::configured(&lines, options), port)
-    }
 }
 
 #[tokio::test]

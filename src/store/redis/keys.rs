@@ -67,6 +67,15 @@ impl<'a> Keys<'a> {
         [&self.stem, "aux:", self.session].concat()
     }
 
+    pub fn receipts(&self) -> String {
+        [&self.stem, "receipts:", self.session].concat()
+    }
+
+    /// The user's keys that may outlast the last session.
+    pub fn beside_the_index(&self) -> [String; 2] {
+        ["feed", "claims"].map(|kind| [&self.stem, kind].concat())
+    }
+
     /// A call to a script that starts with `user.lua`, ready for its arguments.
     pub fn user_call(&self, script: &Script, sending: Sending) -> Cmd {
         self.call(script, sending, &[])

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use redis::{Cmd, Value, cmd};
 
 use self::keys::Keys;
@@ -29,6 +29,7 @@ use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 use crate::ids::{SessionKey, UserKey};
 use crate::op::now_ms;
+use crate::record::HeldReceipt;
 
 pub struct RedisStore {
     link: Arc<Link>,
@@ -219,6 +220,29 @@ impl Store for RedisStore {
             cursor,
             sessions: followed.then(|| reply.collect()),
         })
+    }
+
+    async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
+        let hash = Keys::of_session(&self.prefix, key).receipts();
+        let fields: Vec<(Vec<u8>, Vec<u8>)> = self
+            .link
+            .one("receipts", 0, |_| Cmd::hgetall(&hash))
+            .await?;
+        let receipt = |(name, stored): (_, Vec<u8>)| {
+            let mut stored = &stored[..];
+            let lapses_at = stored.try_get_uint(7).ok()?;
+            Some(HeldReceipt {
+                name,
+                value: stored.into(),
+                lapses_at: lapses_at.saturating_add_signed(-self.skew.load(Relaxed)),
+            })
+        };
+        Ok(fields.into_iter().filter_map(receipt).collect())
+    }
+
+    async fn erase(&self, user: &UserKey) -> Result<()> {
+        let keys = Keys::of_user(&self.prefix, user).beside_the_index();
+        self.link.one("erase", 0, |_| Cmd::unlink(&keys)).await
     }
 
     async fn ping(&self) -> Result<()> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
 
-use super::room;
+use super::{room, scrub};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::store::{FORMAT, check_format};
@@ -41,6 +41,8 @@ pub struct Database(Arc<Worker>);
 struct Worker {
     jobs: Option<mpsc::Sender<Box<dyn Job>>>,
     thread: Option<JoinHandle<()>>,
+    /// The file, open to overwrite. Like the other handle, it is closed after the connection.
+    to_scrub: Option<Arc<File>>,
 }
 
 /// In this order: closing any handle of the file drops SQLite's locks on it.
@@ -58,17 +60,33 @@ impl Drop for Worker {
 }
 
 impl Database {
-    /// Opens `sqlite://PATH` or `memory:`.
+    /// Opens `sqlite://PATH` or `memory:`, for this process alone.
     pub fn open(url: &str) -> Result<Self> {
-        let path =
-            (url.strip_prefix("sqlite:")).map(|path| path.strip_prefix("//").unwrap_or(path));
+        Self::start(url, true)
+    }
+
+    /// Opens a file that other replicas on this host may use too.
+    pub fn open_shared(url: &str) -> Result<Self> {
+        Self::start(url, false)
+    }
+
+    pub fn path_in(url: &str) -> Option<&str> {
+        (url.strip_prefix("sqlite:")).map(|path| path.strip_prefix("//").unwrap_or(path))
+    }
+
+    fn start(url: &str, is_exclusive: bool) -> Result<Self> {
+        let path = Self::path_in(url);
         let cannot_open = |cause: &dyn std::fmt::Display| {
             Error::Internal(format!("cannot open {}: {cause}", path.unwrap_or(url)))
         };
-        let files = (path
-            .map(|path| create_and_lock(Path::new(path)))
-            .transpose())
-        .map_err(|error| cannot_open(&error))?;
+        let open_files = |path: &Path| {
+            let file = create(path)?;
+            let lock = is_exclusive.then(|| lock(path)).transpose()?;
+            let to_scrub = OpenOptions::new().read(true).write(true).open(path)?;
+            std::io::Result::Ok(((lock, file), Arc::new(to_scrub)))
+        };
+        let files = path.map(Path::new).map(open_files).transpose();
+        let (files, to_scrub) = files.map_err(|error| cannot_open(&error))?.unzip();
         let connection = connect(path).map_err(|error| match error {
             Error::Unavailable(cause) => cannot_open(&cause),
             other => cannot_open(&other),
@@ -84,7 +102,24 @@ impl Database {
         Ok(Self(Arc::new(Worker {
             jobs: Some(jobs),
             thread: Some(thread.map_err(|error| cannot_open(&error))?),
+            to_scrub,
         })))
+    }
+
+    /// Wipes what deleted rows have left in the file and its log, a step at a time.
+    pub async fn scrub(&self) -> Result<()> {
+        let Some(file) = &self.0.to_scrub else {
+            return Ok(());
+        };
+        self.run("scrub", Access::Read, scrub::empty_log).await?;
+        for offset in (0..).map(|step| step * scrub::STEP_BYTES) {
+            let file = file.clone();
+            let step = move |db: &Connection| scrub::wipe(db, &file, offset);
+            if !self.run("scrub", Access::Read, step).await? {
+                break;
+            }
+        }
+        self.run("scrub", Access::Read, scrub::empty_log).await
     }
 
     /// Runs `work` on the database's thread. A write's may run twice, after a rollback.
@@ -124,22 +159,27 @@ impl Database {
     }
 }
 
-/// Heads are cached in process, so a second service on the file would serve stale ones. The lock
-/// is on a file of its own, which leaves the database open to backup tools. Answers with both.
-fn create_and_lock(path: &Path) -> std::io::Result<(File, File)> {
+/// Opens a file to append. If it is new, it is private to the service's user.
+fn create(path: &Path) -> std::io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut private = OpenOptions::new();
     private.create(true).append(true);
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
-    let lock = private.open(path.with_added_extension("lock"))?;
+    private.open(path)
+}
+
+/// Heads are cached in process, so a second service on the file would serve stale ones. The lock
+/// is on a file of its own, which leaves the database open to backup tools.
+fn lock(path: &Path) -> std::io::Result<File> {
+    let lock = create(&path.with_added_extension("lock"))?;
     lock.try_lock().map_err(|error| match error {
         TryLockError::WouldBlock => {
             std::io::Error::other("another threadkeep is using it; replicas need Redis")
         }
         TryLockError::Error(error) => error,
     })?;
-    Ok((lock, private.open(path)?))
+    Ok(lock)
 }
 
 fn connect(path: Option<&str>) -> Result<Connection> {

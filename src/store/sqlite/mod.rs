@@ -4,6 +4,7 @@ mod database;
 mod recent;
 mod room;
 mod rows;
+mod scrub;
 mod sweep;
 mod writes;
 
@@ -25,6 +26,7 @@ use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 use crate::ids::{SessionKey, UserKey};
 use crate::op::now_ms;
+use crate::record::HeldReceipt;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
@@ -37,6 +39,9 @@ impl SqliteStore {
     pub async fn start(database: Database) -> Result<Arc<Self>> {
         let schema = |db: &Connection| Ok(db.execute_batch(include_str!("schema.sql"))?);
         database.run("start", Access::Write, schema).await?;
+        database
+            .run("start", Access::Write, writes::retire_staged)
+            .await?;
         let recent = Arc::new(Recent::new());
         let store = Arc::new(Self { database, recent });
         tokio::spawn(keep_sweeping(Arc::downgrade(&store)));
@@ -55,6 +60,15 @@ impl SqliteStore {
         let found =
             move |db: &Connection| rows::find(db, &key)?.map(|row| work(db, row)).transpose();
         self.database.run(operation, access, found).await
+    }
+
+    /// After a failure, hands what was staged to the sweep. No erase would find it otherwise.
+    async fn or_unstage<T>(&self, staged: Option<i64>, outcome: Result<T>) -> Result<T> {
+        if let (Some(session), Err(_)) = (staged, &outcome) {
+            let retire = move |db: &Connection| writes::retire(db, session);
+            let _ = self.database.run("publish", Access::Write, retire).await;
+        }
+        outcome
     }
 
     /// What to do once a write is synced.
@@ -193,11 +207,11 @@ impl Store for SqliteStore {
             if chunks.peek().is_none() {
                 break stage(staged, chunk);
             }
-            staged = Some(
-                self.database
-                    .run("publish", Access::Write, stage(staged, chunk))
-                    .await?,
-            );
+            let more = self
+                .database
+                .run("publish", Access::Write, stage(staged, chunk))
+                .await;
+            staged = Some(self.or_unstage(staged, more).await?);
         };
         let publication = writes::Publication {
             key: key.clone(),
@@ -209,10 +223,8 @@ impl Store for SqliteStore {
         let work = move |db: &Connection| writes::publish(db, last(db)?, &publication);
         let then = self.on_written(key);
         let then = |(written, _): &(Written, _)| then(written);
-        let (written, retired) = self
-            .database
-            .run_then("publish", Access::Write, work, then)
-            .await?;
+        let published = self.database.run_then("publish", Access::Write, work, then);
+        let (written, retired) = self.or_unstage(staged, published.await).await?;
         if let Some(session) = retired {
             // The session stands whatever happens here, and the sweep takes what is left.
             let _ = sweep::clear(&self.database, session).await;
@@ -330,7 +342,30 @@ impl Store for SqliteStore {
         Ok(self.recent.changes(user, cursor))
     }
 
+    async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
+        let user = key.user.clone();
+        let read = move |db: &Connection, row: Row| rows::receipts(db, &user, row.id);
+        let found = self.with_row("receipts", Access::Read, key, read).await?;
+        Ok(found.unwrap_or_default())
+    }
+
+    async fn erase(&self, user: &UserKey) -> Result<()> {
+        let owner = rows::owner(user);
+        let work = move |db: &Connection| {
+            rows::execute(db, "DELETE FROM receipts WHERE owner = ?", [&owner])
+        };
+        self.database.run("erase", Access::Write, work).await?;
+        self.recent.forget(user);
+        // Sessions that expired a moment ago are in no list, but still have their rows.
+        sweep::sweep(&self.database).await?;
+        self.database.scrub().await
+    }
+
     async fn ping(&self) -> Result<()> {
         self.database.run("ping", Access::Read, |_| Ok(())).await
+    }
+
+    fn database(&self) -> Option<Database> {
+        Some(self.database.clone())
     }
 }

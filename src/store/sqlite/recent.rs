@@ -1,5 +1,5 @@
 //! What the embedded store knows without a query: the heads in use, and what changed for the users
-//! that a search follows. Only the database's thread writes here, after each sync.
+//! that a search follows. Only the database's thread adds to it, after each sync.
 
 use std::collections::VecDeque;
 
@@ -57,6 +57,11 @@ impl Recent {
             feed.newest_first.push_front(key.id.to_string());
             feed.newest_first.truncate(FEED_LENGTH);
         }
+    }
+
+    /// The heads go with their sessions, so only the feed is left to forget.
+    pub fn forget(&self, user: &UserKey) {
+        self.feeds.lock().remove(user);
     }
 
     pub fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Changes {

@@ -7,6 +7,7 @@ use crate::entry::{Entry, Seq};
 use crate::error::Result;
 use crate::ids::{SessionKey, UserKey};
 use crate::op::now_ms;
+use crate::record::HeldReceipt;
 use crate::store::{Head, Listed, Position, Side};
 
 /// A session's row id and head.
@@ -144,4 +145,17 @@ pub fn list(
         })
     });
     listed.collect()
+}
+
+pub fn receipts(db: &Connection, user: &UserKey, session: i64) -> Result<Vec<HeldReceipt>> {
+    let sql = "SELECT name, value, expires_at FROM receipts WHERE owner = ? AND session = ?";
+    let mut statement = db.prepare_cached(sql)?;
+    let receipts = statement.query_and_then(params![owner(user), session], |row| {
+        Ok(HeldReceipt {
+            name: row.get(0)?,
+            value: row.get(1)?,
+            lapses_at: row.get::<_, i64>(2)? as u64,
+        })
+    });
+    receipts?.collect()
 }

@@ -55,7 +55,8 @@ fn refusal(db: &Connection, key: &SessionKey, row: &Row, write: &Write) -> Resul
     if let Some(repeated) = repeated(db, key, row, write.receipt.as_ref())? {
         return Ok(Some(repeated));
     }
-    if !write.guard.admits(&row.head) {
+    let is_barred = row.head.duties.in_transit() && write.guard.epoch.is_none();
+    if is_barred || !write.guard.admits(&row.head) {
         return Ok(Some(Written::Conflict));
     }
     let goes = |seq| (write.removal()).is_some_and(|gone| (gone.first..=gone.last).contains(&seq));
@@ -226,6 +227,12 @@ pub fn publish(
 pub fn retire(db: &Connection, session: i64) -> Result<()> {
     let sql = "UPDATE sessions SET name = NULL, listed_at = NULL, expires_at = 0 WHERE id = ?";
     execute(db, sql, [session]).map(drop)
+}
+
+/// Retires the sessions that an earlier process was staging when it stopped.
+pub fn retire_staged(db: &Connection) -> Result<()> {
+    let sql = "UPDATE sessions SET expires_at = 0 WHERE expires_at < ? AND name IS NULL";
+    execute(db, sql, [(now_ms() + STAGING_MS) as i64]).map(drop)
 }
 
 fn keep_outcome(

@@ -1,21 +1,29 @@
 //! Starting services and stores, and calling them.
 
+mod archives;
+mod certificates;
 mod deployments;
 mod embeddings_server;
+mod postgres_server;
 mod proxy;
 mod redis_server;
 mod scripted_model;
 mod service;
+mod turnstile;
 
 use std::time::{Duration, Instant};
 
+pub use archives::Archived;
+pub use certificates::Certificates;
 pub use deployments::{Cluster, Replicated};
 pub use embeddings_server::EmbeddingsServer;
+pub use postgres_server::PostgresServer;
 pub use proxy::Proxy;
 pub use redis_server::{RedisServer, free_port};
 pub use scripted_model::{Reply, ScriptedModel};
 pub use serde_json::{Value, json};
 pub use service::{Answer, Backend, Service};
+pub use turnstile::Turnstile;
 
 /// Makes each `async fn name(backend: &Backend)` a test on every store.
 macro_rules! on_every_store {
@@ -42,9 +50,37 @@ macro_rules! on_every_store {
     )+};
 }
 
+/// Makes each `async fn name(setup: &Archived)` a test on every kind of archive.
+macro_rules! on_every_archive {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use crate::support::Archived;
+
+            #[tokio::test]
+            async fn embedded() {
+                super::$name(&Archived::embedded()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Redis"]
+            async fn redis_and_sqlite() {
+                super::$name(&Archived::redis_and_sqlite()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Redis and PostgreSQL"]
+            async fn redis_and_postgres() {
+                super::$name(&Archived::redis_and_postgres()).await;
+            }
+        }
+    )+};
+}
+
 pub const SESSIONS: &str = "/v1/users/ada/sessions";
 pub const CHAT: &str = "/v1/users/ada/sessions/chat";
 pub const MESSAGES: &str = "/v1/users/ada/sessions/chat/messages";
+pub const ARCHIVE: &str = "/v1/users/ada/sessions/chat/archive";
+pub const RESTORE: &str = "/v1/users/ada/sessions/chat/restore";
 pub const CONTEXT: &str = "/v1/users/ada/sessions/chat/context";
 pub const SUMMARY: &str = "/v1/users/ada/sessions/chat/summary";
 

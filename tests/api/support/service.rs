@@ -217,6 +217,12 @@ impl Service {
         }
     }
 
+    /// The ids on the first page of ada's archived sessions, or of the others.
+    pub async fn listed(&self, archived: bool) -> Value {
+        let path = format!("{}?limit=200&archived={archived}", super::SESSIONS);
+        each(&self.get(&path).await.ok()["sessions"], "/sessionId")
+    }
+
     /// The content of every message of the session at `path`.
     pub async fn contents(&self, path: &str) -> Value {
         each(&self.transcript(path).await, "/message/content")

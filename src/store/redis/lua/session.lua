@@ -37,11 +37,17 @@ local function announce(id)
   call('XADD', FEED, 'NOMKSTREAM', 'MAXLEN', '~', '1000', '*', 's', id)
 end
 
-local function remove_session()
+-- See `Transit` in record.rs.
+local function in_transit(duties)
+  return duties % 16 >= 8
+end
+
+-- A session that `lives_on` in the archive may yet see its create repeated.
+local function remove_session(lives_on)
   call('UNLINK', LOG, AUX, RECEIPTS)
   if ID ~= '' and call('ZREM', ACTIVE, ID) + call('ZREM', EXPIRY, ID) > 0 then
     settle_index(clock())
-    if call('EXISTS', ACTIVE) == 0 then call('DEL', CLAIMS, FEED) end
+    if not lives_on and call('EXISTS', ACTIVE) == 0 then call('DEL', CLAIMS, FEED) end
   end
 end
 

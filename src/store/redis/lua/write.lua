@@ -29,7 +29,9 @@ elseif micros <= h.written then
   end
 end
 
-if (epoch ~= ANY and epoch ~= h.epoch) or (version ~= ANY and version ~= h.version) then
+-- A session in transit takes only the writes that finish its move, which name its epoch.
+local moving = in_transit(h.duties)
+if ((epoch ~= ANY or moving) and epoch ~= h.epoch) or (version ~= ANY and version ~= h.version) then
   return { 'conflict' }
 end
 
@@ -37,7 +39,9 @@ local ttl, grace, duties, replacements, first, last, removed, removed_ids
 if has_rewrite == 1 then
   ttl, grace, duties, replacements, first, last, removed, removed_ids =
     struct.unpack('>I4I2BI4I4I4I4I4', ARGV[at])
-  if drafts == 0 and replacements == 0 and removed > 0 then allow_when_full() end
+  if drafts == 0 and replacements == 0 and (removed > 0 or moving or in_transit(duties)) then
+    allow_when_full()
+  end
 end
 
 if has_ids == 1 and h.has_ids == 1 then
@@ -90,7 +94,15 @@ if has_rewrite == 1 then
       h.has_ids = 0
     elseif call('EXISTS', AUX) == 1 then
       for id = at, at + removed_ids - 1 do call('HDEL', AUX, 'i' .. ARGV[id]) end
-      for seq = first, last do call('HDEL', AUX, 'a' .. seq) end
+      if last - first < removed + 1000 then
+        for seq = first, last do call('HDEL', AUX, 'a' .. seq) end
+      else
+        -- Imported seqs may lie billions apart.
+        for _, field in ipairs(call('HKEYS', AUX)) do
+          local seq = tonumber(field:match('^a(%d+)$'))
+          if seq and seq >= first and seq <= last then call('HDEL', AUX, field) end
+        end
+      end
     end
   end
   new_life = ttl ~= h.ttl

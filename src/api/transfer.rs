@@ -1,0 +1,89 @@
+//! Routes that move a user's data out and in, and erase it.
+
+use std::convert::Infallible;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use futures_util::{TryStreamExt, stream};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::answer::Json;
+use super::extract::{Query, Session, User};
+use super::{AppState, Routes};
+use crate::error::{Error, Result};
+use crate::sessions::{Erased, compute};
+use crate::transfer::{OnConflict, Report, check_import_size};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(export_session))
+        .routes(routes!(export_user))
+        .routes(routes!(import))
+        .routes(routes!(erase_user))
+}
+
+/// Export a session as one JSON document
+#[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/export", tag = "transfer",
+    responses((status = 200, description = "The session with all its entries", body = Object)))]
+async fn export_session(
+    State(app): AppState,
+    Session(key): Session,
+    _: Query,
+) -> Result<impl IntoResponse> {
+    let chunks = app.transfer.export_session(&key).await?;
+    let body = Body::from_stream(stream::iter(chunks.map(Ok::<_, Infallible>)));
+    Ok(([(CONTENT_TYPE, "application/json")], body))
+}
+
+/// Export all of a user's data as JSON Lines
+#[utoipa::path(get, path = "/v1/users/{userId}/export", tag = "transfer",
+    responses((status = 200, description = "A line for each session, then one for each memory",
+        body = String, content_type = "application/x-ndjson")))]
+async fn export_user(
+    State(app): AppState,
+    User(user): User,
+    _: Query,
+) -> Result<impl IntoResponse> {
+    let lines = app.transfer.clone().export_user(user).await?;
+    // The status has gone out by then. Clients see a body that breaks off, never a short one.
+    let lines = lines.inspect_err(|error| tracing::warn!(%error, "an export broke off"));
+    let body = Body::from_stream(lines);
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], body))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ImportQuery {
+    #[param(inline)]
+    on_conflict: Option<OnConflict>,
+}
+
+/// Import a file of sessions, in any known form
+#[utoipa::path(post, path = "/v1/users/{userId}/import", tag = "transfer", params(ImportQuery),
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 200, description = "What became of each item", body = Report)))]
+async fn import(
+    State(app): AppState,
+    User(user): User,
+    Query(query): Query<ImportQuery>,
+    body: Body,
+) -> Result<Json> {
+    check_import_size(body.size_hint().lower(), app.limits())?;
+    let broke_off = |error| Error::invalid(format!("the body broke off: {error}"));
+    let file = body.into_data_stream().map_err(broke_off);
+    let on_conflict = query.on_conflict.unwrap_or_default();
+    let report = app.transfer.import(&user, file, on_conflict).await?;
+    Ok(compute(report.results.len() * 16, move || Json::of(&report)).await)
+}
+
+/// Erase a user: sessions, archive and memories
+#[utoipa::path(delete, path = "/v1/users/{userId}", tag = "transfer",
+    responses((status = 200, description = "How much was erased", body = Erased)))]
+async fn erase_user(State(app): AppState, User(user): User, _: Query) -> Result<Json> {
+    Ok(Json::of(&app.sessions.erase(&user).await?))
+}

@@ -1,0 +1,129 @@
+//! Where sessions outlive the hot store: whole copies in SQLite or PostgreSQL. The statements are
+//! written once, in what the two dialects share, and an [`Engine`] runs them.
+//!
+//! `sessions/shelf` moves sessions in and out.
+
+mod copies;
+mod engine;
+mod postgres;
+mod roster;
+mod sqlite;
+mod tls;
+
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+
+use parking_lot::RwLock;
+
+pub use self::copies::{Copy, CopyId, State};
+use self::engine::{Engine, Row, Value};
+use self::postgres::Postgres;
+pub use self::roster::Visit;
+use self::sqlite::Sqlite;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::ids::{SessionKey, UserKey};
+use crate::store::{self, sqlite::Database};
+
+pub struct Archive {
+    engine: Box<dyn Engine>,
+    /// Hashes of all keys that may have a copy, where no other process can add one. With them, a
+    /// miss or a create on the embedded store runs no query here.
+    known: Option<RwLock<HashSet<u64>>>,
+    hasher: foldhash::quality::RandomState,
+}
+
+enum Place<'a> {
+    /// In the embedded store's own database, or nowhere if the store is Redis.
+    WithStore,
+    File(&'a str),
+    Server(Postgres),
+}
+
+fn place(config: &Config) -> Result<Place<'_>> {
+    let url = config.archive.url.trim();
+    let file = |url| std::path::absolute(Database::path_in(url)?).ok();
+    let has_none = url.is_empty() && !store::is_embedded(&config.store);
+    match url.split_once(':') {
+        None if has_none && config.archive.after_idle_seconds.is_some() => Err(Error::invalid(
+            "archive.after_idle_seconds needs an archive; set THREADKEEP_ARCHIVE__URL",
+        )),
+        None if url.is_empty() => Ok(Place::WithStore),
+        Some(("sqlite", path)) if !path.trim_matches('/').is_empty() => {
+            Ok(match file(url) == file(config.store.url.trim()) {
+                true => Place::WithStore,
+                false => Place::File(url),
+            })
+        }
+        Some(("postgres" | "postgresql", _)) => Ok(Place::Server(Postgres::new(url)?)),
+        _ => Err(Error::invalid(
+            "set THREADKEEP_ARCHIVE__URL to sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE",
+        )),
+    }
+}
+
+/// Checks the settings without opening anything.
+pub fn check(config: &Config) -> Result<()> {
+    place(config).map(drop)
+}
+
+impl Archive {
+    /// The archive that the settings name, if any. `embedded` is the store's database.
+    pub async fn open(config: &Config, embedded: Option<Database>) -> Result<Option<Self>> {
+        let (engine, is_private): (Box<dyn Engine>, _) = match (place(config)?, embedded) {
+            (Place::WithStore, None) => return Ok(None),
+            (Place::WithStore, Some(database)) => (Box::new(Sqlite::in_store(database)), true),
+            (Place::File(url), _) => (Box::new(Sqlite::open(url)?), false),
+            (Place::Server(postgres), _) => (Box::new(postgres), false),
+        };
+        engine.create_tables().await.map_err(|error| match error {
+            Error::Unavailable(cause) => Error::Internal(format!(
+                "cannot use the archive that THREADKEEP_ARCHIVE__URL names: {cause}"
+            )),
+            other => other,
+        })?;
+        let mut archive = Self {
+            engine,
+            known: None,
+            hasher: Default::default(),
+        };
+        if is_private {
+            archive.known = Some(RwLock::new(archive.hashes().await?));
+        }
+        Ok(Some(archive))
+    }
+
+    /// `false` only if the key has no copy in any state.
+    pub fn may_hold(&self, key: &SessionKey) -> bool {
+        (self.known.as_ref()).is_none_or(|known| known.read().contains(&self.hasher.hash_one(key)))
+    }
+
+    async fn hashes(&self) -> Result<HashSet<u64>> {
+        let sql = "SELECT id, tenant, user_id, session_id FROM threadkeep_copies
+                   WHERE id > $1 ORDER BY id LIMIT 10000";
+        let (mut hashes, mut after) = (HashSet::new(), 0);
+        loop {
+            let rows = self.engine.run(sql, vec![after.into()]).await?;
+            if rows.is_empty() {
+                return Ok(hashes);
+            }
+            for mut row in rows {
+                after = row.number()?;
+                hashes.insert(self.hasher.hash_one(row.user()?.session(&row.text()?)));
+            }
+        }
+    }
+}
+
+/// The first parameters of a statement about a user, and then `more`.
+fn of_user<const N: usize>(user: &UserKey, more: [Value; N]) -> Vec<Value> {
+    let user = [&*user.tenant, &*user.id].map(Value::from);
+    user.into_iter().chain(more).collect()
+}
+
+impl Row {
+    fn user(&mut self) -> Result<UserKey> {
+        let (tenant, id) = (self.text()?.into(), self.text()?.into());
+        Ok(UserKey { tenant, id })
+    }
+}

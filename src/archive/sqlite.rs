@@ -1,0 +1,103 @@
+//! The archive in SQLite: in the embedded store's database, or in a file of its own.
+
+use async_trait::async_trait;
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, ToSql, params, params_from_iter};
+
+use super::CopyId;
+use super::engine::{Engine, Row, Value, schema};
+use crate::entry::Entry;
+use crate::error::{Error, Result};
+use crate::store::sqlite::{Access, Database};
+
+pub struct Sqlite {
+    database: Database,
+    is_the_stores: bool,
+}
+
+impl Sqlite {
+    pub fn in_store(database: Database) -> Self {
+        Self {
+            database,
+            is_the_stores: true,
+        }
+    }
+
+    pub fn open(url: &str) -> Result<Self> {
+        Ok(Self {
+            database: Database::open_shared(url)?,
+            is_the_stores: false,
+        })
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Number(number) => number.to_sql(to),
+            Self::Text(text) => text.to_sql(to),
+            Self::Bytes(bytes) => bytes[..].to_sql(to),
+        }
+    }
+}
+
+fn value(column: ValueRef<'_>) -> Result<Value> {
+    match column {
+        ValueRef::Integer(number) => Ok(number.into()),
+        ValueRef::Text(text) => Ok((*String::from_utf8_lossy(text)).into()),
+        ValueRef::Blob(bytes) => Ok(Value::Bytes(bytes.to_vec().into())),
+        _ => Err(Error::damaged("archive row")),
+    }
+}
+
+#[async_trait]
+impl Engine for Sqlite {
+    async fn create_tables(&self) -> Result<()> {
+        let tables = schema("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB", "BINARY");
+        let create = move |db: &Connection| Ok(db.execute_batch(&tables)?);
+        self.database.run("start", Access::Write, create).await
+    }
+
+    async fn run(&self, sql: &'static str, parameters: Vec<Value>) -> Result<Vec<Row>> {
+        let access = match sql.starts_with("SELECT") {
+            true => Access::Read,
+            false => Access::Write,
+        };
+        // To SQLite `$2` is a name, numbered by where it first appears.
+        let sql = sql.replace('$', "?");
+        let work = move |db: &Connection| {
+            let mut statement = db.prepare_cached(&sql)?;
+            let columns = 0..statement.column_count();
+            let rows = statement.query_and_then(params_from_iter(&parameters), |row| {
+                let values = columns.clone().map(|at| value(row.get_ref(at)?));
+                values.collect::<Result<_>>().map(Row::new)
+            });
+            rows?.collect()
+        };
+        self.database.run("archive", access, work).await
+    }
+
+    async fn add(&self, copy: CopyId, entries: &[Entry]) -> Result<()> {
+        let entries = entries.to_vec();
+        let work = move |db: &Connection| {
+            let sql = "SELECT 1 FROM threadkeep_copies WHERE id = ? AND state = 'staged'";
+            if db.prepare_cached(sql)?.exists([copy])? {
+                let sql = "INSERT OR IGNORE INTO threadkeep_entries VALUES (?, ?, ?)";
+                let mut insert = db.prepare_cached(sql)?;
+                for entry in &entries {
+                    insert.execute(params![copy, entry.seq, &entry.record()[..]])?;
+                }
+            }
+            Ok(())
+        };
+        self.database.run("archive", Access::Write, work).await
+    }
+
+    async fn scrub(&self) -> Result<()> {
+        match self.is_the_stores {
+            // The store does it, as the last step of an erase.
+            true => Ok(()),
+            false => self.database.scrub().await,
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Finishing the move of a marked session. Any replica may, at any time, and several at once:
+//! each step is conditional on the copy's state or on the marked epoch.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+
+use crate::archive::{Archive, CopyId, State};
+use crate::entry::Seq;
+use crate::error::{Error, Result};
+use crate::ids::SessionKey;
+use crate::op::now_ms;
+use crate::record::{HeldReceipt, Record, Transit, Ttl};
+use crate::sessions::idempotency::is_idempotency_record;
+use crate::sessions::{Sessions, Snapshot};
+use crate::store::{Claim, Guard, Head, Life, Receipt, Rewrite, Scope, Side, Written};
+
+impl Sessions {
+    /// Leaves the session either in the hot store, unmarked, or out of it. Answers with it if it
+    /// stays. [`Error::Stale`] if another has finished the move first.
+    pub(in crate::sessions) async fn finish_move(
+        &self,
+        key: &SessionKey,
+        marked: &Snapshot,
+    ) -> Result<Option<Snapshot>> {
+        let archive = &self.require_shelf()?.archive;
+        let stays = match marked.record.transit {
+            None => return Err(Error::Stale),
+            Some(Transit::Leaving { copy, copied }) => {
+                if self.copy_after(key, marked, copy, copied).await?.is_none() {
+                    archive.end(copy, State::Staged, State::Discarded).await?;
+                }
+                let (head, mut record) = as_archived(marked);
+                record.receipts = self.store.receipts(key).await?;
+                record.receipts.retain(is_idempotency_record);
+                // The receipts of a session that has left would be none, or another session's.
+                self.check_mark(key, marked).await?;
+                !archive.make_live(copy, &head, record.encode()).await?
+            }
+            // If the copy was deleted or restored meanwhile, what was read from it is stale.
+            Some(Transit::Returning { copy, by }) => {
+                let stays = archive.end(copy, State::Live, State::Restored(by)).await?;
+                if stays {
+                    self.return_receipts(key, &marked.record.receipts).await?;
+                }
+                stays
+            }
+            Some(Transit::Created) => {
+                (archive.copies(key).await?.iter()).all(|copy| copy.state != State::Live)
+            }
+            Some(Transit::Replacing) => {
+                self.discard_replaced(archive, key, marked).await?;
+                true
+            }
+        };
+        if stays {
+            return self.mark(key, marked, None).await.map(Some);
+        }
+        let deleted = self.store.delete(key, Guard::exactly(&marked.head)).await;
+        self.cache.forget(key);
+        deleted.map(|_| None)
+    }
+
+    async fn check_mark(&self, key: &SessionKey, marked: &Snapshot) -> Result<()> {
+        let nothing = self.store.range(key, &marked.head, Side::Before(1), 0);
+        nothing.await.map(drop)
+    }
+
+    async fn return_receipts(&self, key: &SessionKey, receipts: &[HeldReceipt]) -> Result<()> {
+        let claim = |held: &HeldReceipt| {
+            let life_ms = held.lapses_at.checked_sub(now_ms()).filter(|&ms| ms > 0)?;
+            let receipt = Receipt {
+                name: held.name.clone(),
+                value: held.value.clone(),
+                life: Duration::from_millis(life_ms),
+            };
+            Some(
+                self.store
+                    .claim(Scope::Session(key), receipt, Claim::IfAbsent),
+            )
+        };
+        for some in receipts.chunks(64) {
+            match try_join_all(some.iter().filter_map(claim)).await {
+                Err(Error::SessionNotFound) => return Err(Error::Stale),
+                claimed => claimed?,
+            };
+        }
+        Ok(())
+    }
+
+    async fn discard_replaced(
+        &self,
+        archive: &Archive,
+        key: &SessionKey,
+        marked: &Snapshot,
+    ) -> Result<()> {
+        let copies = archive.copies(key).await?;
+        // The mark still stands, so none of those copies is of the new session.
+        self.check_mark(key, marked).await?;
+        for copy in copies {
+            if !archive.end(copy.id, copy.state, State::Discarded).await? {
+                return Err(Error::Stale);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the snapshot's entries past a seq to a copy. Answers with the last seq that the copy
+    /// then holds, or `None` if they did not read back.
+    pub(super) async fn copy_after(
+        &self,
+        key: &SessionKey,
+        snapshot: &Snapshot,
+        copy: CopyId,
+        mut copied: Seq,
+    ) -> Result<Option<Seq>> {
+        let archive = &self.require_shelf()?.archive;
+        while copied < snapshot.head.last_seq {
+            let page = self.range(key, snapshot, Side::After(copied), snapshot.head.page());
+            let page = page.await?;
+            if !archive.add(copy, &page).await? {
+                return Ok(None);
+            }
+            copied = page.last().map_or(snapshot.head.last_seq, |last| last.seq);
+        }
+        Ok(Some(copied))
+    }
+
+    /// Sets or clears the mark, in the snapshot's epoch. Answers with the session as it then is.
+    pub(super) async fn mark(
+        &self,
+        key: &SessionKey,
+        snapshot: &Snapshot,
+        transit: Option<Transit>,
+    ) -> Result<Snapshot> {
+        let record = Record {
+            transit,
+            receipts: Vec::new(),
+            ..Record::clone(&snapshot.record)
+        };
+        let guard = Guard {
+            epoch: Some(snapshot.head.epoch),
+            version: None,
+        };
+        let mut write = self.plain_write(guard, Vec::new(), None);
+        write.background = true;
+        write.rewrite = Some(Rewrite {
+            record: record.encode(),
+            life: record.stored_ttl().into(),
+            duties: record.duties(),
+            replace: Vec::new(),
+            remove: None,
+            tokens: 0,
+            bytes: 0,
+        });
+        match self.send(key, write).await? {
+            Written::Applied { head, .. } => Ok(Snapshot::new(key, head, record, Vec::new())),
+            _ => Err(Error::Stale),
+        }
+    }
+}
+
+/// The same for whoever computes it, since it depends on the marked session alone.
+pub(super) fn as_archived(marked: &Snapshot) -> (Head, Record) {
+    let mut record = Record::clone(&marked.record);
+    record.transit = None;
+    if record.ttl != Ttl::Never {
+        (record.ttl, record.revision) = (Ttl::Never, marked.head.epoch);
+    }
+    let head = Head {
+        expires_at: 0,
+        life: Life::default(),
+        duties: record.duties(),
+        ..marked.head
+    };
+    (head, record)
+}

@@ -1,0 +1,91 @@
+//! The documents of an export. `forms.rs` reads them back.
+
+use serde::{Deserialize, Serialize};
+
+use crate::entry::Seq;
+use crate::ids::SessionKey;
+use crate::json::{self, Object};
+use crate::recall::memory::Memory;
+use crate::record::{Dropped, Summary, TitleSource, Ttl, Window};
+use crate::sessions::Snapshot;
+
+pub const SESSION_FORMAT: &str = "threadkeep.session";
+pub const MEMORY_FORMAT: &str = "threadkeep.memory";
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Leaves out what belongs to one service (version, revision, expiry), so that a session exports
+/// to the same bytes wherever it is.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Heading<'a> {
+    format: &'static str,
+    format_version: u32,
+    session_id: &'a str,
+    user_id: &'a str,
+    title: Option<&'a str>,
+    tags: &'a [String],
+    metadata: &'a Object,
+    system_prompt: &'a Option<String>,
+    summary: &'a Option<Summary>,
+    window: Window,
+    ttl_seconds: Ttl,
+    created_at: u64,
+    last_active_at: u64,
+    archived: bool,
+    message_count: u32,
+    state: State,
+}
+
+/// What the service needs to carry on where the exporting one left off.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct State {
+    pub last_seq: Seq,
+    /// Past `lastActiveAt`. It keeps the order of sessions written in one millisecond.
+    pub active_micros: u16,
+    pub title_source: Option<TitleSource>,
+    pub dropped: Dropped,
+    pub prefix_changed_at: Seq,
+}
+
+/// Appends all of the session's document up to its first entry.
+pub fn write_opening(out: &mut Vec<u8>, key: &SessionKey, snapshot: &Snapshot) {
+    let Snapshot { head, record, .. } = snapshot;
+    let heading = Heading {
+        format: SESSION_FORMAT,
+        format_version: FORMAT_VERSION,
+        session_id: &key.id,
+        user_id: &key.user.id,
+        title: record.title.as_ref().map(|title| &*title.text),
+        tags: &record.tags,
+        metadata: &record.metadata,
+        system_prompt: &record.system_prompt,
+        summary: &record.summary,
+        window: record.window,
+        ttl_seconds: record.ttl,
+        created_at: record.created_at,
+        last_active_at: head.active_at / 1000,
+        archived: snapshot.archived.is_some(),
+        message_count: head.count,
+        state: State {
+            last_seq: head.last_seq,
+            active_micros: (head.active_at % 1000) as u16,
+            title_source: record.title.as_ref().map(|title| title.source),
+            dropped: record.dropped,
+            prefix_changed_at: record.prefix_changed_at,
+        },
+    };
+    json::write(out, &heading);
+    out.pop();
+    out.extend(br#","entries":["#);
+}
+
+pub const CLOSING: &[u8] = b"]}\n";
+
+/// Appends a memory's line.
+pub fn write_memory(out: &mut Vec<u8>, memory: &Memory) {
+    let opening = format!(r#"{{"format":"{MEMORY_FORMAT}","formatVersion":{FORMAT_VERSION},"#);
+    out.extend(opening.as_bytes());
+    out.extend(&json::to_raw(memory).get().as_bytes()[1..]);
+    out.push(b'\n');
+}

@@ -1,0 +1,245 @@
+//! Import: a file is cut into batches of sessions, and each batch is parsed and counted off the
+//! async workers while the one before it is stored.
+
+use std::collections::HashMap;
+use std::pin::{Pin, pin};
+
+use bytes::Bytes;
+use futures_util::future::join;
+use futures_util::{Stream, StreamExt};
+use tokio::sync::SemaphorePermit;
+use tokio::time::timeout;
+
+use super::decode::{TELLING_BYTES, Text};
+use super::forms::{self, Incoming, Name};
+use super::landing::{Item, Landing, OnConflict};
+use super::peek::id_of_broken;
+use super::report::{Label, Report};
+use super::split::{Flaw, Piece, Splitter};
+use super::{LARGE_BYTES, Transfer};
+use crate::config::Limits;
+use crate::error::{Error, Result};
+use crate::ids::UserKey;
+use crate::sessions::{Sessions, compute};
+
+/// Small enough that other requests wait only milliseconds behind one in the store.
+const BATCH_BYTES: usize = 512 * 1024;
+const BATCH_SESSIONS: usize = 64;
+/// These bound what an import remembers, and end one of a wrong file early.
+const MOST_SESSIONS: u64 = 1_000_000;
+const MOST_FAILURES: u64 = 10_000;
+
+struct Batch<'a> {
+    items: Vec<Item>,
+    /// Held for as long as a large session is in memory.
+    turn: Option<SemaphorePermit<'a>>,
+}
+
+impl Transfer {
+    pub async fn import(
+        &self,
+        user: &UserKey,
+        file: impl Stream<Item = Result<Bytes>>,
+        on_conflict: OnConflict,
+    ) -> Result<Report> {
+        user.require_named()?;
+        let limits = &self.sessions.config.limits;
+        let _place = (timeout(limits.client_timeout(), self.imports.acquire()).await)
+            .map_err(|_| Error::Busy("too many imports are running"))?;
+        let mut reader = Reader {
+            transfer: self,
+            user,
+            file: pin!(file.fuse()),
+            received: 0,
+            text: None,
+            splitter: Some(Splitter::new(piece_limit(limits))),
+            pieces: Vec::new(),
+            twins: HashMap::new(),
+        };
+        let sessions = &self.sessions;
+        let landing = Landing {
+            sessions,
+            user,
+            on_conflict,
+        };
+        let mut report = Report::default();
+        let mut next = reader.next_batch().await?;
+        while let Some(batch) = next {
+            if report.failed >= MOST_FAILURES || report.total() >= MOST_SESSIONS {
+                let stop = Error::invalid(format!(
+                    "the rest of the file was not read: an import stops after {MOST_SESSIONS} \
+                     items or {MOST_FAILURES} failures; send the rest apart"
+                ));
+                let line = batch.items.first().map_or(0, |item| item.label.line);
+                report.add(
+                    Label {
+                        line,
+                        ..Label::default()
+                    },
+                    Err(stop),
+                );
+                break;
+            }
+            let store = async {
+                let Batch {
+                    items,
+                    turn: _held_meanwhile,
+                } = batch;
+                landing.store(items, &mut report).await
+            };
+            let (stored, read) = join(store, reader.next_batch()).await;
+            next = stored.and(read)?;
+        }
+        Ok(report)
+    }
+}
+
+/// Room for the largest session with its envelopes, its settings and a good deal of white space.
+fn piece_limit(limits: &Limits) -> usize {
+    let envelopes = limits.max_session_messages as usize * 1024;
+    (limits.max_session_bytes as usize).saturating_mul(2) + envelopes + 2 * limits.max_body_bytes
+}
+
+struct Reader<'a, S> {
+    transfer: &'a Transfer,
+    user: &'a UserKey,
+    file: Pin<&'a mut S>,
+    received: u64,
+    text: Option<Text>,
+    /// `None` once the file has ended.
+    splitter: Option<Splitter>,
+    pieces: Vec<Piece>,
+    /// How often each session without an id has come, by its digest.
+    twins: HashMap<u64, u32>,
+}
+
+impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
+    async fn next_batch(&mut self) -> Result<Option<Batch<'a>>> {
+        let (mut turn, mut bytes) = (None, 0);
+        while self.pieces.is_empty() || bytes < BATCH_BYTES && self.pieces.len() < BATCH_SESSIONS {
+            let Some(mut splitter) = self.splitter.take() else {
+                break;
+            };
+            let Some(chunk) = self.next_chunk().await? else {
+                splitter.finish(&mut self.pieces);
+                break;
+            };
+            if turn.is_none() && splitter.held_bytes() > LARGE_BYTES {
+                turn = self.transfer.large_in.acquire().await.ok();
+            }
+            bytes += chunk.len();
+            let (mut text, mut pieces) = (self.text.take(), std::mem::take(&mut self.pieces));
+            // Splitting is quick, but may take a second look at all that is held.
+            let split = compute(splitter.held_bytes() / 16, move || {
+                if let Some(text) = &mut text {
+                    splitter.push(&text.decode(&chunk), &mut pieces);
+                }
+                (Some(splitter), text, pieces)
+            });
+            (self.splitter, self.text, self.pieces) = split.await;
+        }
+        let count = self.pieces.len().min(BATCH_SESSIONS);
+        let pieces: Vec<_> = self.pieces.drain(..count).collect();
+        if pieces.is_empty() {
+            return Ok(None);
+        }
+        let mut items = self.parse(pieces).await;
+        items.iter_mut().for_each(|item| self.name(item));
+        Ok(Some(Batch { items, turn }))
+    }
+
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
+        let mut chunk = self.receive().await?;
+        if let (None, Some(start)) = (&self.text, &mut chunk) {
+            while start.len() < TELLING_BYTES
+                && let Some(more) = self.receive().await?
+            {
+                *start = [&start[..], &more].concat().into();
+            }
+            self.text = Some(Text::starting_with(start)?);
+        }
+        Ok(chunk)
+    }
+
+    async fn receive(&mut self) -> Result<Option<Bytes>> {
+        let limits = &self.transfer.sessions.config.limits;
+        let chunk = timeout(limits.client_timeout(), self.file.next()).await;
+        let chunk = chunk.map_err(|_| Error::BodyTimeout)?.transpose()?;
+        self.received += chunk.as_ref().map_or(0, Bytes::len) as u64;
+        check_import_size(self.received, limits).map(|()| chunk)
+    }
+
+    /// In two halves side by side: counting tokens is most of an import's work.
+    fn parse(&self, mut pieces: Vec<Piece>) -> impl Future<Output = Vec<Item>> + use<S> {
+        let halves = [pieces.split_off(pieces.len() / 2), pieces];
+        let [second, first] = halves.map(|pieces| {
+            let (sessions, user) = (self.transfer.sessions.clone(), self.user.clone());
+            let read = move |piece| read_piece(piece, &sessions, &user);
+            compute(usize::MAX, move || {
+                Vec::from_iter(pieces.into_iter().filter_map(read))
+            })
+        });
+        async {
+            let (mut first, second) = join(first, second).await;
+            first.extend(second);
+            first
+        }
+    }
+
+    /// A session without an id is named after its content, so the same file gives the same ids.
+    fn name(&mut self, item: &mut Item) {
+        let name = match &item.incoming {
+            Ok(Incoming::Session(incoming)) => &incoming.name,
+            Ok(Incoming::Memory(memory)) => return item.label.memory_id = Some(memory.id.clone()),
+            Err(_) => return,
+        };
+        item.label.session_id = Some(match name {
+            Name::Given(id) => id.clone(),
+            Name::Content(digest) => {
+                let digest = digest.as_bytes();
+                let brief = u64::from_le_bytes(std::array::from_fn(|at| digest[at]));
+                let twins = self.twins.entry(brief).or_default();
+                let name = blake3::keyed_hash(digest, &twins.to_le_bytes());
+                *twins += 1;
+                let bytes = std::array::from_fn(|at| name.as_bytes()[at]);
+                let uuid = uuid::Builder::from_random_bytes(bytes).into_uuid();
+                format!("chat_{uuid}")
+            }
+        });
+    }
+}
+
+pub fn check_import_size(bytes: u64, limits: &Limits) -> Result<()> {
+    let limit = limits.max_import_bytes;
+    if bytes > limit {
+        return Err(Error::BodyTooLarge(format!(
+            "the file is larger than {limit} bytes; split it or raise limits.max_import_bytes"
+        )));
+    }
+    Ok(())
+}
+
+/// `None` for an empty array, which holds no session.
+fn read_piece(piece: Piece, sessions: &Sessions, user: &UserKey) -> Option<Item> {
+    let limits = &sessions.config.limits;
+    let incoming = match &piece.json {
+        Ok(json) if json.starts_with(b"[") && json[1..].trim_ascii() == b"]" => return None,
+        Ok(json) => forms::read(json.clone(), sessions, user),
+        Err(Flaw::TooLarge) => Err(Error::SessionFull {
+            messages: limits.max_session_messages,
+            bytes: limits.max_session_bytes,
+        }),
+        Err(Flaw::CutShort) => Err(Error::MalformedJson(
+            "the file ends inside its array, so it may have been cut short".into(),
+        )),
+    };
+    let broken = piece.json.ok().filter(|_| incoming.is_err());
+    Some(Item {
+        label: Label {
+            line: piece.line,
+            session_id: broken.and_then(|json| id_of_broken(&json)),
+            memory_id: None,
+        },
+        incoming,
+    })
+}

@@ -1,0 +1,46 @@
+//! Moving a user's data out and in. `docs/transfer.md` describes the forms.
+
+mod chatgpt;
+mod dates;
+mod decode;
+mod document;
+mod export;
+mod forms;
+mod import;
+mod landing;
+mod peek;
+mod report;
+mod split;
+mod transcript;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+pub use self::import::check_import_size;
+pub use self::landing::OnConflict;
+pub use self::report::Report;
+use crate::sessions::Sessions;
+
+/// A session is whole in memory on its way in or out. Past this size, sessions take turns.
+const LARGE_BYTES: usize = 4 << 20;
+
+pub struct Transfer {
+    sessions: Arc<Sessions>,
+    imports: Semaphore,
+    /// One for each direction, so that an export can be piped into an import.
+    large_in: Semaphore,
+    large_out: Arc<Semaphore>,
+}
+
+impl Transfer {
+    pub fn new(sessions: Arc<Sessions>) -> Arc<Self> {
+        let imports = sessions.config.limits.max_imports_in_flight.get();
+        Arc::new(Self {
+            sessions,
+            imports: Semaphore::new(imports as usize),
+            large_in: Semaphore::new(1),
+            large_out: Arc::new(Semaphore::new(1)),
+        })
+    }
+}
