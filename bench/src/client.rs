@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 use serde_json::Value;
-use ureq::Agent;
-use ureq::http::Request;
+use ureq::http::request::{Builder, Request};
+use ureq::{Agent, AsSendBody, Body};
 
 use crate::target::Address;
 
@@ -44,16 +44,11 @@ impl Client {
 
     /// Sends `"METHOD /path"`. An answer that is no success is the error.
     pub fn send(&self, request: &str, body: &str) -> Result<Answer> {
-        let (method, path) = request.split_once(' ').context("expected METHOD /path")?;
-        let url = format!("http://{}{path}", self.address.0);
-        let mut head = Request::builder().method(method).uri(url);
-        if let Some(key) = &self.key {
-            head = head.header("Authorization", format!("Bearer {key}"));
-        }
+        let (head, has_body) = self.head(request)?;
         let started = Instant::now();
-        let response = match method {
-            "GET" | "DELETE" => self.agent.run(head.body(())?),
-            _ => self.agent.run(head.body(body)?),
+        let response = match has_body {
+            false => self.agent.run(head.body(())?),
+            true => self.agent.run(head.body(body)?),
         };
         let mut response = response.with_context(|| request.to_owned())?;
         let body = response.body_mut().with_config().read_to_vec()?;
@@ -65,6 +60,25 @@ impl Client {
         };
         ensure!(response.status().is_success(), answer);
         Ok(answer)
+    }
+
+    /// Like [`Self::send`], for a body or an answer that is too large to hold.
+    pub fn stream(&self, request: &str, body: impl AsSendBody) -> Result<Body> {
+        let response = self.agent.run(self.head(request)?.0.body(body)?)?;
+        let status = response.status();
+        ensure!(status.is_success(), "{request} was answered {status}");
+        Ok(response.into_body())
+    }
+
+    /// Also answers with whether the method takes a body.
+    fn head(&self, request: &str) -> Result<(Builder, bool)> {
+        let (method, path) = request.split_once(' ').context("expected METHOD /path")?;
+        let url = format!("http://{}{path}", self.address.0);
+        let mut head = Request::builder().method(method).uri(url);
+        if let Some(key) = &self.key {
+            head = head.header("Authorization", format!("Bearer {key}"));
+        }
+        Ok((head, !matches!(method, "GET" | "DELETE")))
     }
 }
 

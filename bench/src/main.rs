@@ -1,6 +1,6 @@
 //! Loads running services over HTTP and checks the answers that it times. One command, one report.
 //!
-//! - `compare`, `routes`, `stall` and `replay` are the reports.
+//! - `compare`, `routes`, `stall`, `replay` and `transfer` are the reports.
 //! - `load` keeps many connections busy; `client` sends one request at a time.
 //! - `target`, `text`, `chats` and `report` are what the commands share.
 
@@ -14,6 +14,7 @@ mod routes;
 mod stall;
 mod target;
 mod text;
+mod transfer;
 
 use anyhow::Result;
 use clap::Parser;
@@ -29,6 +30,8 @@ enum Command {
     Stall(stall::Options),
     /// Appends chats message by message, and checks that they come back byte for byte
     Replay(replay::Options),
+    /// The speed and memory of a large import, its export and its erase, while a chat is served
+    Transfer(transfer::Options),
 }
 
 fn main() -> Result<()> {
@@ -37,5 +40,6 @@ fn main() -> Result<()> {
         Command::Routes(options) => routes::run(&options),
         Command::Stall(options) => stall::run(&options),
         Command::Replay(options) => replay::run(&options),
+        Command::Transfer(options) => transfer::run(&options),
     }
 }

@@ -70,7 +70,7 @@ impl Meters {
     }
 }
 
-fn cpu_seconds(pid: u32) -> Option<f64> {
+pub fn cpu_seconds(pid: u32) -> Option<f64> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let after_name = stat.rsplit_once(')')?.1.split_whitespace();
     let user_and_system = after_name.skip(11).take(2);

@@ -1,6 +1,6 @@
 //! `compare`: the hot routes under load, each side in turn, round after round.
 
-mod meters;
+pub mod meters;
 mod side;
 mod tables;
 
