@@ -31,7 +31,7 @@ impl Sessions {
                 break;
             };
             let Some(live) = archive.remove_some(user).await? else {
-                archive.strike_off(user).await?;
+                self.unwatch(user).await?;
                 archive.scrub().await?;
                 break;
             };

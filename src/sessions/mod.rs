@@ -38,7 +38,7 @@ pub use self::read::{Page, Want};
 pub use self::remember::OnKnown;
 pub use self::settings::{SessionPatch, WindowPatch};
 use self::shelf::Shelf;
-pub use self::snapshot::Snapshot;
+pub use self::snapshot::{Described, Snapshot};
 pub use self::upkeep::NewSummary;
 use crate::archive::Archive;
 use crate::config::Config;

@@ -28,9 +28,10 @@ pub struct Snapshot {
     described: Arc<[u8]>,
 }
 
+/// What a Session and an exported document both say of a record.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Described<'a> {
+pub struct Described<'a> {
     session_id: &'a str,
     user_id: &'a str,
     title: Option<&'a str>,
@@ -41,29 +42,32 @@ struct Described<'a> {
     window: Window,
     ttl_seconds: Ttl,
     created_at: u64,
-    revision: String,
+}
+
+impl<'a> Described<'a> {
+    pub fn of(key: &'a SessionKey, record: &'a Record) -> Self {
+        Self {
+            session_id: &key.id,
+            user_id: &key.user.id,
+            title: record.title.as_ref().map(|title| &*title.text),
+            tags: &record.tags,
+            metadata: &record.metadata,
+            system_prompt: &record.system_prompt,
+            summary: &record.summary,
+            window: record.window,
+            ttl_seconds: record.ttl,
+            created_at: record.created_at,
+        }
+    }
 }
 
 impl Snapshot {
     pub fn new(key: &SessionKey, head: Head, record: Record, tail: Vec<Entry>) -> Self {
         let mut described = Vec::with_capacity(384);
-        json::write(
-            &mut described,
-            &Described {
-                session_id: &key.id,
-                user_id: &key.user.id,
-                title: record.title.as_ref().map(|title| &*title.text),
-                tags: &record.tags,
-                metadata: &record.metadata,
-                system_prompt: &record.system_prompt,
-                summary: &record.summary,
-                window: record.window,
-                ttl_seconds: record.ttl,
-                created_at: record.created_at,
-                revision: record.revision.to_string(),
-            },
-        );
+        json::write(&mut described, &Described::of(key, &record));
         described.pop();
+        described.put_slice(br#","revision":"#);
+        json::write(&mut described, &record.revision.to_string());
         Self {
             id: key.id.clone(),
             head,

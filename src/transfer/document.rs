@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::entry::Seq;
 use crate::ids::SessionKey;
-use crate::json::{self, Object};
+use crate::json;
 use crate::recall::memory::Memory;
-use crate::record::{Dropped, Summary, TitleSource, Ttl, Window};
-use crate::sessions::Snapshot;
+use crate::record::{Dropped, TitleSource};
+use crate::sessions::{Described, Snapshot};
 
 pub const SESSION_FORMAT: &str = "threadkeep.session";
 pub const MEMORY_FORMAT: &str = "threadkeep.memory";
@@ -20,16 +20,8 @@ pub const FORMAT_VERSION: u32 = 1;
 struct Heading<'a> {
     format: &'static str,
     format_version: u32,
-    session_id: &'a str,
-    user_id: &'a str,
-    title: Option<&'a str>,
-    tags: &'a [String],
-    metadata: &'a Object,
-    system_prompt: &'a Option<String>,
-    summary: &'a Option<Summary>,
-    window: Window,
-    ttl_seconds: Ttl,
-    created_at: u64,
+    #[serde(flatten)]
+    described: Described<'a>,
     last_active_at: u64,
     archived: bool,
     message_count: u32,
@@ -54,16 +46,7 @@ pub fn write_opening(out: &mut Vec<u8>, key: &SessionKey, snapshot: &Snapshot) {
     let heading = Heading {
         format: SESSION_FORMAT,
         format_version: FORMAT_VERSION,
-        session_id: &key.id,
-        user_id: &key.user.id,
-        title: record.title.as_ref().map(|title| &*title.text),
-        tags: &record.tags,
-        metadata: &record.metadata,
-        system_prompt: &record.system_prompt,
-        summary: &record.summary,
-        window: record.window,
-        ttl_seconds: record.ttl,
-        created_at: record.created_at,
+        described: Described::of(key, record),
         last_active_at: head.active_at / 1000,
         archived: snapshot.archived.is_some(),
         message_count: head.count,

@@ -24,7 +24,7 @@ use crate::sessions::{Sessions, compute};
 
 /// Small enough that other requests wait only milliseconds behind one in the store.
 const BATCH_BYTES: usize = 512 * 1024;
-const BATCH_SESSIONS: usize = 64;
+const BATCH_SESSIONS: usize = 256;
 /// These bound what an import remembers, and end one of a wrong file early.
 const MOST_SESSIONS: u64 = 1_000_000;
 const MOST_FAILURES: u64 = 10_000;

@@ -261,3 +261,17 @@ async fn archiving_makes_room_in_a_full_redis() {
     assert_eq!(service.contents(CHAT).await, json!(["1"]));
     assert_eq!(redis.keys(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_model_summarises_an_archived_session_only_when_asked() {
+    let (model, backend) = (ScriptedModel::start().await, Backend::memory());
+    let service = model.serve(&backend, &[]);
+    service
+        .create_chat(json!({"title": "t", "messages": marked(1..=6)}))
+        .await;
+    service.post(ARCHIVE, "").await.ok();
+    service.get(CONTEXT).await.ok();
+    assert_eq!(service.listed(true).await, json!(["chat"]));
+    let session = service.post(SUMMARY, "").await.ok();
+    assert!(session["summary"].is_object() && session["archived"] == false);
+}

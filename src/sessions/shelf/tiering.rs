@@ -106,6 +106,15 @@ impl Sessions {
         }
     }
 
+    /// Takes an erased user off the roster, and off its waiting list.
+    pub(in crate::sessions) async fn unwatch(&self, user: &UserKey) -> Result<()> {
+        let shelf = self.require_shelf()?;
+        if let Some(tiering) = &shelf.tiering {
+            tiering.to_enrol.lock().remove(user);
+        }
+        shelf.archive.strike_off(user).await
+    }
+
     async fn run(&self, job: Job) -> Result<()> {
         let shelf = self.require_shelf()?;
         let archive = &shelf.archive;

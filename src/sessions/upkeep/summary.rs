@@ -119,6 +119,9 @@ impl Sessions {
         key: &SessionKey,
         idempotency: Option<&Idempotency>,
     ) -> Result<Arc<Snapshot>> {
+        if self.model.is_some() {
+            self.restore(key).await?;
+        }
         let (view, due) = self.survey(key, Reading::Asked { touch: true }).await?;
         let model = self.model.as_ref().ok_or(Error::NoModel)?;
         let Snapshot { head, record, .. } = &*view.snapshot;
