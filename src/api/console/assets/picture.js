@@ -12,7 +12,7 @@ const FATES = {
   omitted: "Left out",
 };
 /** Past this many messages a block is thinner than its gap, so like neighbours are joined. */
-const MOST_BLOCKS = 200;
+const MOST_BLOCKS = 80;
 
 /** @typedef {{ id: string, seq: number, tokens: number, fate: keyof typeof FATES, caption: string }} Outcome */
 
@@ -66,7 +66,7 @@ function blocks(all, onPick) {
 }
 
 /** @param {{ tokens: number }[]} some */
-const sumTokens = (some) => some.reduce((sum, { tokens }) => sum + tokens, 0);
+export const sumTokens = (some) => some.reduce((sum, { tokens }) => sum + tokens, 0);
 
 /** @param {string} name @param {HTMLElement[]} parts @param {string} total */
 const bar = (name, parts, total) =>
@@ -96,14 +96,19 @@ export function picture(session, context, loaded, budget, onPick) {
   const byFate = Map.groupBy(loaded, ({ fate }) => fate);
   const legend = Object.entries(FATES).flatMap(([fate, name]) => {
     const found = byFate.get(/** @type {keyof typeof FATES} */ (fate));
-    return found ? [legendItem(fate, `${name}: ${found.length}`)] : [];
+    return found ? [legendItem(fate, `${name}: ${found.length.toLocaleString("en")}`)] : [];
   });
   const stored = blocks(loaded, onPick);
   const earlier = session.messageCount - loaded.length;
   if (earlier > 0) {
-    legend.push(legendItem("earlier", `Earlier, not on this page: ${earlier}`));
+    legend.push(
+      legendItem("earlier", `Earlier, not on this page: ${earlier.toLocaleString("en")}`),
+    );
     const tokens = session.tokenCount - sumTokens(loaded);
-    stored.unshift(block("earlier", tokens, count(earlier, "earlier message")));
+    const before = block("earlier", tokens, count(earlier, "earlier message"));
+    // To scale, the past of a long session would leave no room for the window.
+    before.style.maxWidth = "20%";
+    stored.unshift(before);
   }
 
   const lead = context.tokens - sumTokens(context.sent);

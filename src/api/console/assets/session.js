@@ -2,7 +2,7 @@
 
 import { Problem, read, route } from "./api.js";
 import { byId, count, fill, h, input, latestOnly, onSubmit, time } from "./dom.js";
-import { outcomes, picture } from "./picture.js";
+import { outcomes, picture, sumTokens } from "./picture.js";
 import { longText, row } from "./transcript.js";
 
 /** @import { Context, Entry, Session } from "./api.js" */
@@ -13,6 +13,7 @@ import { longText, row } from "./transcript.js";
  */
 
 const PAGE = 200;
+const LONGEST_PAGE = 1000;
 const nextSession = latestOnly();
 const nextContext = latestOnly();
 const form = /** @type {HTMLFormElement} */ (byId("budget-form"));
@@ -48,7 +49,7 @@ export async function openSession(user, id, messageId) {
     const { seq } = await read(route([...path, "messages", messageId], { touch: false }), {
       signal,
     });
-    await loadBackTo(view, seq);
+    await loadBack(view, (oldest) => oldest.seq > seq);
   }
   await drawContext();
   if (messageId) reveal(view, messageId);
@@ -88,31 +89,28 @@ const leadCard = (name, text) =>
 /** @param {View} view @param {Entry[]} entries @param {boolean} hasMore */
 function prepend(view, entries, hasMore) {
   const fresh = entries.filter(({ id }) => !view.rows.has(id));
-  for (const entry of fresh) view.rows.set(entry.id, row(entry));
-  byId("transcript").prepend(...fresh.flatMap(({ id }) => view.rows.get(id) ?? []));
+  const rows = document.createDocumentFragment();
+  for (const entry of fresh) view.rows.set(entry.id, rows.appendChild(row(entry)));
+  byId("transcript").prepend(rows);
   Object.assign(view, { entries: [...fresh, ...view.entries], hasMore });
   byId("earlier").hidden = !hasMore;
 }
 
-/** @param {View} view @param {number} seq */
-async function loadBackTo(view, seq) {
-  while (view.hasMore && view.entries[0].seq > seq) {
-    const before = view.entries[0].seq;
-    const query = { limit: Math.min(Math.max(before - seq, PAGE), 1000), before, touch: false };
-    const page = await read(route([...view.path, "messages"], query), { signal: view.signal });
-    prepend(view, page.entries, page.hasMore);
-  }
-}
-
 /**
- * Loads pages until one opens outside the window. Pinned messages lead the transcript however long
- * it is, so the oldest message that is sent is no guide.
- * @param {View} view @param {Context} context
+ * Loads earlier pages for as long as the oldest entry so far is not old enough.
+ * @param {View} view @param {(oldest: Entry) => boolean} needsOlder
  */
-async function loadWindow(view, context) {
-  const inWindow = () =>
-    outcomes(view.entries.slice(0, 1), context)[0].fate.match(/sent|repaired|removed/);
-  while (view.hasMore && inWindow()) await loadBackTo(view, view.entries[0].seq - 1);
+async function loadBack(view, needsOlder) {
+  /** @type {Entry[][]} Oldest first. They are added in one step, to lay the page out once. */
+  const pages = [];
+  let [oldest, hasMore] = [view.entries[0], view.hasMore];
+  while (hasMore && needsOlder(oldest)) {
+    const query = { limit: pages.length ? LONGEST_PAGE : PAGE, before: oldest.seq, touch: false };
+    const page = await read(route([...view.path, "messages"], query), { signal: view.signal });
+    pages.unshift(page.entries);
+    [oldest, hasMore] = [page.entries[0], page.hasMore];
+  }
+  if (pages.length) prepend(view, pages.flat(), hasMore && view.hasMore);
 }
 
 /** @param {View} view @param {string} id */
@@ -134,7 +132,10 @@ async function drawContext() {
   try {
     /** @type {Context} */
     const context = await read(route([...view.path, "context"], query), { signal });
-    await loadWindow(view, context);
+    // Pinned messages lead the transcript however long it is, so the oldest one sent is no guide.
+    await loadBack(view, (oldest) =>
+      /sent|repaired|removed/.test(outcomes([oldest], context)[0].fate),
+    );
     signal.throwIfAborted();
     const all = outcomes(view.entries, context);
     for (const { id, fate, caption } of all) mark(view.rows.get(id), fate, caption);
@@ -142,7 +143,7 @@ async function drawContext() {
       byId("picture"),
       picture(view.session, context, all, budget, (id) => reveal(view, id)),
     );
-    placeSlider(budget, Math.max(view.session.tokenCount, context.tokens));
+    placeSlider(budget, Math.max(sumTokens(all), context.tokens));
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     for (const item of view.rows.values()) mark(item, "", "");
@@ -176,6 +177,7 @@ form.addEventListener("input", ({ target }) => {
 onSubmit("budget-form", drawContext);
 byId("earlier").onclick = async () => {
   if (!shown) return;
-  await loadBackTo(shown, shown.entries[0].seq - 1);
+  const [first] = shown.entries;
+  await loadBack(shown, (oldest) => oldest === first);
   await drawContext();
 };
