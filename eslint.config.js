@@ -1,0 +1,23 @@
+import js from "@eslint/js";
+import next from "@next/eslint-plugin-next";
+import reactHooks from "eslint-plugin-react-hooks";
+import { defineConfig, globalIgnores } from "eslint/config";
+import globals from "globals";
+import typescript from "typescript-eslint";
+
+export default defineConfig(
+  globalIgnores(["**/dist", "**/.next", "**/next-env.d.ts", "clients/typescript/src/schema.ts"]),
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["**/*.{ts,tsx}"],
+    extends: [typescript.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: { "@typescript-eslint/explicit-module-boundary-types": "error" },
+  },
+  {
+    files: ["examples/nextjs-chat/**/*.{ts,tsx}"],
+    extends: [next.configs["core-web-vitals"], reactHooks.configs.flat.recommended],
+    settings: { next: { rootDir: "examples/nextjs-chat" } },
+  },
+);

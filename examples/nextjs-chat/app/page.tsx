@@ -1,0 +1,5 @@
+import { newChat } from "./actions";
+
+export default function Home(): Promise<never> {
+  return newChat();
+}
