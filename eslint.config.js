@@ -6,9 +6,18 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  globalIgnores(["**/dist", "**/.next", "**/next-env.d.ts", "clients/typescript/src/schema.ts"]),
+  globalIgnores([
+    "target",
+    ".tools",
+    "**/dist",
+    "**/.next",
+    "**/next-env.d.ts",
+    "clients/typescript/src/schema.ts",
+  ]),
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { rules: { eqeqeq: ["error", "smart"], "prefer-const": "error" } },
+  { ignores: ["src/**"], languageOptions: { globals: globals.node } },
+  { files: ["src/**/*.js", "tests/console/*.js"], languageOptions: { globals: globals.browser } },
   {
     files: ["**/*.{ts,tsx}"],
     extends: [typescript.configs.recommendedTypeChecked],

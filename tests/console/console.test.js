@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
-import { eventually, press, said, shows, startService } from "./harness.js";
+import { becomes } from "../node/waiting.js";
+import { press, said, shows, startConsole } from "./harness.js";
 import { TOOL_STEPS, TRIP, TRIP_SUMMARY } from "./samples.js";
 
 const KEY = "a-key-for-the-console-tests";
-const { url, open, call, create } = await startService();
-const locked = await startService(KEY);
+const { url, open, call, create } = await startConsole();
+const locked = await startConsole(KEY);
 
 const TITLES = "#list span";
 const TEXTS = "#transcript p.text";
@@ -58,7 +59,7 @@ test("users stay apart, the place survives a reload, and looking keeps nothing a
   }
   await page.waitForTimeout(1100);
   await page.reload();
-  await eventually(() => fates(page), ["sent", "sent"]);
+  await becomes(() => fates(page), ["sent", "sent"]);
   assert.equal(
     (await call("GET", ["ada", "sessions", "main"], "touch=false")).expiresAt,
     expiresAt,
@@ -77,10 +78,7 @@ test("markup shows as text wherever users' words appear", async (t) => {
     await shows(page, selector, [markup]);
   }
   await search(page, "onerror");
-  await eventually(
-    async () => (await page.locator("#list small").allTextContents()).length > 2,
-    true,
-  );
+  await becomes(async () => (await page.locator("#list small").allTextContents()).length > 2, true);
   await press(page, "Memories");
   await shows(page, TITLES, [markup]);
   await page.locator("#delete-session").click();
@@ -116,7 +114,7 @@ test("a message of no known shape, or of any size, still shows", async (t) => {
   });
   const page = await open(t, { user: "odd", session: "s" });
   await page.getByText('"id": 9007199254740993').waitFor({ state: "attached" });
-  await eventually(() => page.locator("#transcript > li").count(), 6);
+  await becomes(() => page.locator("#transcript > li").count(), 6);
   await press(page, "Show all 100,000 characters");
   assert.equal((await page.locator(TEXTS).last().textContent()).length, 100_000);
   assert.ok(await page.locator("#notice").isHidden());
@@ -140,7 +138,7 @@ test("the picture shows what a budget sends, summarises, repairs and leaves out"
   await page.getByLabel("Tokens").fill("300");
   const expected = { summarized: 6, omitted: 2, sent: 3, removed: 1 };
   const runs = Object.entries(expected).flatMap(([fate, length]) => Array(length).fill(fate));
-  await eventually(() => fates(page), [...runs, ...Array(4).fill("sent")]);
+  await becomes(() => fates(page), [...runs, ...Array(4).fill("sent")]);
   const context = await call(
     "GET",
     [...path, "context"],
@@ -174,7 +172,7 @@ test("a long transcript loads by pages, and as far back as a hit or the budget r
   const rows = () => page.locator("#transcript > li").count();
   await page.getByText("Earlier, not on this page: 701").waitFor();
   await press(page, "Show earlier messages");
-  await eventually(rows, 400);
+  await becomes(rows, 400);
   await search(page, "needle");
   await page.getByRole("link", { name: "the needle" }).click();
   await shows(page, ".picked p", ["the needle"]);

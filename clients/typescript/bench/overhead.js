@@ -2,13 +2,14 @@
 // Usage: THREADKEEP_BIN=target/release/threadkeep node clients/typescript/bench/overhead.js
 import assert from "node:assert/strict";
 import { Threadkeep } from "threadkeep";
-import { startService } from "../test/support/service.js";
+import { startService } from "../../../tests/node/service.js";
 
 const TARGET = 1.3;
 const WARM_UP_MS = 500;
 const MEASURE_MS = 1500;
 
-const service = await startService();
+// A store in memory answers soonest, which leaves the client the largest share of each call.
+const service = await startService({ store: "memory:" });
 const user = new Threadkeep(service).user("bench");
 const message = (n) => ({
   role: n % 2 ? "assistant" : "user",

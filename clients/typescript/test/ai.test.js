@@ -3,9 +3,10 @@ import { after, beforeEach, afterEach, test } from "node:test";
 import { isToolUIPart } from "ai";
 import { Threadkeep } from "threadkeep";
 import { beginTurn, loadChat, saveChat } from "threadkeep/ai";
-import { chatApp, say, texts, userMessage } from "./support/chat-app.js";
-import { FOREVER, startModel } from "./support/model.js";
-import { eventually, startService } from "./support/service.js";
+import { chatApp, say, texts, userMessage } from "./chat-app.js";
+import { FOREVER, startModel } from "../../../tests/node/model.js";
+import { startService } from "../../../tests/node/service.js";
+import { eventually } from "../../../tests/node/waiting.js";
 
 const service = await startService();
 after(service.stop);

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { json, text } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { Threadkeep, unlessMissing } from "threadkeep";
-import { startService } from "./support/service.js";
+import { startService } from "../../../tests/node/service.js";
 
-const service = await startService({ THREADKEEP_ARCHIVE__URL: "sqlite://:memory:" });
+const service = await startService();
 after(service.stop);
 
 const requests = [];

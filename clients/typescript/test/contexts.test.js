@@ -12,9 +12,10 @@ import {
 } from "ai";
 import { Threadkeep } from "threadkeep";
 import { z } from "zod";
-import { chatApp, say } from "./support/chat-app.js";
-import { FOREVER, startModel } from "./support/model.js";
-import { eventually, startService } from "./support/service.js";
+import { chatApp, say } from "./chat-app.js";
+import { FOREVER, startModel } from "../../../tests/node/model.js";
+import { startService } from "../../../tests/node/service.js";
+import { eventually } from "../../../tests/node/waiting.js";
 
 const service = await startService();
 const model = await startModel();

@@ -5,7 +5,7 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { startService } from "./support/service.js";
+import { startService } from "../../../tests/node/service.js";
 
 const require = createRequire(import.meta.url);
 const root = join(import.meta.dirname, "..");

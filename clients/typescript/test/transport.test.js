@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { after, test } from "node:test";
 import { ConnectionError, Threadkeep, ThreadkeepError } from "threadkeep";
-import { startService } from "./support/service.js";
+import { startService } from "../../../tests/node/service.js";
 
 const service = await startService();
 after(service.stop);

@@ -1,28 +1,20 @@
 // Drives the production build (`npm run build`) in Chromium, with the real service behind it.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { after, afterEach, beforeEach, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
 import { Threadkeep } from "threadkeep";
 import { loadChat } from "threadkeep/ai";
-import { texts } from "../../../clients/typescript/test/support/chat-app.js";
-import { FOREVER, startModel } from "../../../clients/typescript/test/support/model.js";
-import {
-  eventually,
-  freePort,
-  startProcess,
-  startService,
-} from "../../../clients/typescript/test/support/service.js";
+import { texts } from "../../../clients/typescript/test/chat-app.js";
+import { button, launchBrowser } from "../../../tests/node/browser.js";
+import { FOREVER, startModel } from "../../../tests/node/model.js";
+import { freePort, startProcess, startService } from "../../../tests/node/service.js";
+import { becomes, eventually } from "../../../tests/node/waiting.js";
 
 const service = await startService();
 const model = await startModel();
 const app = await startApp();
-const browser = await chromium.launch({
-  executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic"],
-});
+const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), app.stop(), model.stop(), service.stop()]));
 
 async function startApp(settings) {
@@ -62,13 +54,10 @@ afterEach(async () => {
   assert.deepEqual(pageErrors, []);
 });
 
-const button = (name, within = page) => within.getByRole("button", { name, exact: true });
 const row = (title) => page.locator("nav li", { hasText: title });
 const idle = () => page.locator('[role=log][aria-busy="false"]').waitFor();
-const equalsSoon = (read, expected) =>
-  eventually(async () => assert.deepEqual(await read(), expected));
-const shows = (expected) => equalsSoon(() => page.locator("article").allTextContents(), expected);
-const lists = (expected) => equalsSoon(() => page.locator("nav li a").allTextContents(), expected);
+const shows = (expected) => becomes(() => page.locator("article").allTextContents(), expected);
+const lists = (expected) => becomes(() => page.locator("nav li a").allTextContents(), expected);
 
 async function visitor() {
   const [cookie] = await page.context().cookies();
@@ -79,7 +68,7 @@ async function visitor() {
 async function holds(expected) {
   await shows(expected);
   const session = (await visitor()).session(page.url().split("/").at(-1));
-  await equalsSoon(async () => texts(await loadChat(session)), expected);
+  await becomes(async () => texts(await loadChat(session)), expected);
   await page.reload({ waitUntil: "networkidle" });
   await shows(expected);
 }
@@ -89,7 +78,7 @@ async function send(text) {
   await eventually(async () => {
     await page.getByLabel("Message", { exact: true }).fill("");
     await page.getByLabel("Message", { exact: true }).fill(text);
-    return button("Send").isEnabled();
+    return button(page, "Send").isEnabled();
   });
   const answered = page.waitForResponse("**/api/chat");
   await page.keyboard.press("Enter");
@@ -104,13 +93,13 @@ async function say(...lines) {
 }
 
 async function newChat() {
-  await button("New chat").click();
+  await button(page, "New chat").click();
   await shows([]);
 }
 
 async function rename(from, to) {
   await row(from).hover();
-  await button("Rename", row(from)).click();
+  await button(row(from), "Rename").click();
   await page.getByLabel("Title").fill(to);
   await page.keyboard.press("Enter");
   await row(to).waitFor();
@@ -135,15 +124,15 @@ test("two chats stay apart, and survive a reload", async () => {
 
 test("edit and regenerate leave the right transcript", async () => {
   await say("one", "two", "three");
-  await button("Edit").nth(1).click();
+  await button(page, "Edit").nth(1).click();
   await page.getByLabel("Edited message").fill("deux");
-  await button("Save").click();
+  await button(page, "Save").click();
   await holds(["one", "Re: one", "deux", "Re: deux"]);
 
   model.will({ text: "again" }, { text: "anew" });
-  await button("Regenerate").last().click();
+  await button(page, "Regenerate").last().click();
   await holds(["one", "Re: one", "deux", "again"]);
-  await button("Regenerate").first().click();
+  await button(page, "Regenerate").first().click();
   await holds(["one", "anew"]);
 });
 
@@ -151,7 +140,7 @@ test("a reply streams, and a stopped one is kept as far as it got", async () => 
   model.will({ text: "half a", hold: FOREVER });
   await send("go");
   await shows(["go", "half a"]);
-  await button("Stop").click();
+  await button(page, "Stop").click();
   await holds(["go", "half a"]);
 });
 
@@ -176,11 +165,11 @@ test("chats are renamed and deleted", async () => {
   await newChat();
   await say("second");
   await rename("first", "Renamed");
-  await button("Delete", row("second")).click();
+  await button(row("second"), "Delete").click();
   await lists(["Renamed"]);
   await shows([]);
   await row("Renamed").hover();
-  await button("Delete", row("Renamed")).click();
+  await button(row("Renamed"), "Delete").click();
   await lists([]);
   assert.deepEqual((await (await visitor()).listSessions()).sessions, []);
 });
@@ -204,7 +193,7 @@ test("a failed model call is explained, and can be tried again", async () => {
   model.will({ status: 401 });
   await say("hello");
   await page.getByText("The model's server answered 401").waitFor();
-  await button("Try again").click();
+  await button(page, "Try again").click();
   await holds(["hello", "Re: hello"]);
 });
 
@@ -236,7 +225,7 @@ test("a memory that the visitor allows reaches another chat", async () => {
     },
   );
   await say("Weeknight dinner ideas? I'm vegetarian and cook for two.");
-  await button("Allow").click();
+  await button(page, "Allow").click();
   await page.getByText("Lemon orzo").waitFor();
   await say("How do I make the fastest one?");
   await page.getByText("Remembered").waitFor();

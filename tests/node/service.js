@@ -1,9 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
 import { createServer } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { eventually } from "./waiting.js";
 
-export const API_KEY = "test-key-0123456789abcdef0123456789";
+const API_KEY = "test-key-0123456789abcdef0123456789";
 
 export async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -11,20 +14,6 @@ export async function freePort() {
   const { port } = server.address();
   await once(server.close(), "close");
   return port;
-}
-
-/** Polls until `check` neither throws nor returns false. */
-export async function eventually(check) {
-  const deadline = Date.now() + 30_000;
-  for (;;) {
-    try {
-      if ((await check()) !== false) return;
-      throw new Error(`never became true: ${check}`);
-    } catch (error) {
-      if (Date.now() > deadline) throw error;
-    }
-    await sleep(25);
-  }
 }
 
 /** Runs a server until `stop`, and resolves once `probe` gets any HTTP answer. */
@@ -42,19 +31,19 @@ export async function startProcess(command, args, { probe, ...options }) {
   };
 }
 
-/** The real service, on a store in memory. */
-export async function startService(settings = {}) {
+/** The real service in a folder of its own. With `apiKey: null` it is open. */
+export async function startService({ apiKey = API_KEY, store } = {}) {
   const binary = process.env.THREADKEEP_BIN;
   if (!binary) throw new Error("set THREADKEEP_BIN to the path of the threadkeep binary");
   const address = `127.0.0.1:${await freePort()}`;
   const url = `http://${address}`;
+  const cwd = await mkdtemp(join(tmpdir(), "threadkeep-"));
   const env = {
     THREADKEEP_LISTEN: address,
-    THREADKEEP_STORE__URL: "memory:",
-    THREADKEEP_AUTH__KEYS: `test:${API_KEY}`,
     THREADKEEP_LOG__LEVEL: "warn",
-    ...settings,
+    ...(store && { THREADKEEP_STORE__URL: store }),
+    ...(apiKey && { THREADKEEP_AUTH__KEYS: `test:${apiKey}` }),
   };
-  const stop = await startProcess(binary, [], { env, probe: `${url}/readyz` });
-  return { url, apiKey: API_KEY, stop };
+  const kill = await startProcess(resolve(binary), [], { cwd, env, probe: `${url}/readyz` });
+  return { url, apiKey, stop: () => kill().then(() => rm(cwd, { recursive: true })) };
 }
