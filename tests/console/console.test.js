@@ -224,13 +224,42 @@ test("with a key: it is asked for, and carries export, delete, erase and import"
     Buffer.concat([everything, Buffer.from('{"sessionId":"bad","messages":[1]}\n')]),
   );
   await shows(page, "#import-report p", ["2 imported, 0 skipped, 1 failure"]);
-  assert.match(await page.locator("#import-report li").textContent(), /^bad: \S/);
+  assert.match(await page.locator("#import-report li").textContent(), /^Line 3 \(bad\): \S/);
   assert.equal(await page.getByRole("progressbar").evaluate((bar) => bar.value), 1);
   await press(page, "Close");
   await shows(page, TITLES, ["two", "one"]);
 
   await press(page, "Forget key");
   await page.getByText("This service needs a key").waitFor();
+});
+
+test("the progress bar follows a slow upload, and a second one replaces only if asked", async (t) => {
+  const page = await open(t, { user: "mover" });
+  const network = await page.context().newCDPSession(page);
+  const uploadAt = (uploadThroughput) =>
+    network.send("Network.emulateNetworkConditions", {
+      offline: false,
+      latency: 0,
+      downloadThroughput: -1,
+      uploadThroughput,
+    });
+  const file = (title) =>
+    Buffer.from(JSON.stringify({ sessionId: "s", title, messages: said("word ".repeat(200_000)) }));
+
+  await press(page, "Import");
+  await uploadAt(20_000);
+  await upload(page, file("First"));
+  await page.getByText(/^[1-9]\d?% sent$/).waitFor();
+  const fraction = await page.getByRole("progressbar").evaluate((bar) => bar.value);
+  assert.ok(fraction > 0 && fraction < 1, `${fraction}`);
+  await uploadAt(1e9);
+  await shows(page, "#import-report p", ["1 imported, 0 skipped, 0 failures"]);
+
+  await upload(page, file("Second"));
+  await shows(page, "#import-report p", ["0 imported, 1 skipped, 0 failures"]);
+  await page.getByLabel("Replace sessions").check();
+  await press(page, "Upload");
+  await shows(page, TITLES, ["Second"]);
 });
 
 test("a refusal shows in the service's words, and a dot id never reaches another route", async (t) => {

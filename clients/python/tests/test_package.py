@@ -69,6 +69,12 @@ async def test_the_manuals_snippets_run(keyless, model, monkeypatch, page, posit
         (types.Written, "WriteResult"),
         (types.Entry, "Entry"),
         (types.Context, "Context"),
+        (types.Memory, "Memory"),
+        (types.Hit, "Hit"),
+        (types.SearchResult, "SearchResult"),
+        (types.ImportReport, "ImportReport"),
+        (types.ImportResult, "ImportResult"),
+        (types.Erased, "Erased"),
     ],
 )
 def test_results_are_typed_as_the_service_describes_them(url, ours, schema):

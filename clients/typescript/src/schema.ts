@@ -292,6 +292,8 @@ export interface components {
             omitted: number;
             unsummarized: components["schemas"]["Unsummarized"] | null;
             repairs: components["schemas"]["Repair"][];
+            /** @description With `explain=true`: the stored messages that are sent, in the prompt's order. */
+            sent?: components["schemas"]["Sent"][];
         };
         ContextOptions: {
             /**
@@ -311,6 +313,8 @@ export interface components {
             maxResultTokens?: number | null;
             /** @description `true` folds the pinned messages and `system` into one leading system message. */
             inline?: boolean | null;
+            /** @description `true` adds `sent`. */
+            explain?: boolean | null;
             /** @description `false` fills the window to the brim, at the cost of the provider's prompt cache. */
             stable?: boolean | null;
             /**
@@ -484,6 +488,13 @@ export interface components {
             /** @description Refuse with 409 unless this is the session's `version`. */
             ifVersion?: string | null;
             context?: components["schemas"]["ContextOptions"] | null;
+        };
+        /** @description A stored message in the prompt, and what it costs there after any repair. */
+        Sent: {
+            /** Format: int32 */
+            seq: number;
+            /** Format: int32 */
+            tokens: number;
         };
         Session: {
             sessionId: string;
@@ -1161,6 +1172,8 @@ export interface operations {
                 maxResultTokens?: number;
                 /** @description `true` folds the pinned messages and `system` into one leading system message. */
                 inline?: boolean;
+                /** @description `true` adds `sent`. */
+                explain?: boolean;
                 /** @description `false` fills the window to the brim, at the cost of the provider's prompt cache. */
                 stable?: boolean;
                 /** @description How many search hits for the newest user message to add, from outside the window. */

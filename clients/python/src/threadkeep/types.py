@@ -222,11 +222,25 @@ class MemoryPage(TypedDict):
     nextCursor: str | None
 
 
+class ImportFailure(TypedDict):
+    code: str
+    detail: str
+
+
 class ImportResult(TypedDict):
+    index: int
+    line: int
+    sessionId: NotRequired[str]
+    memoryId: NotRequired[str]
+    status: Literal["imported", "skipped", "failed"]
+    error: NotRequired[ImportFailure]
+
+
+class ImportReport(TypedDict):
     imported: int
     skipped: int
     failed: int
-    results: list[dict[str, Any]]
+    results: list[ImportResult]
 
 
 class Erased(TypedDict):

@@ -109,7 +109,7 @@ class User(Resource[Mode]):
         file: str | os.PathLike[str] | bytes,
         *,
         on_conflict: Literal["skip", "replace"] | None = None,
-    ) -> Plan[types.ImportResult]:
+    ) -> Plan[types.ImportReport]:
         """Imports the file at a path, streaming it, or a file's content given as bytes."""
         body = file if isinstance(file, bytes) else Path(file)
         query = {"on_conflict": on_conflict}

@@ -25,10 +25,10 @@ async function remove(path, question) {
   await resetSidebar();
 }
 
-/** @param {any} result */
-function failure(result) {
-  const name = result.sessionId ?? `Document ${result.index + 1}`;
-  return h("li", {}, h("b", {}, name), `: ${result.error.detail}`);
+/** @param {{ line: number, sessionId?: string, memoryId?: string, error: { detail: string } }} result */
+function failure({ line, sessionId, memoryId, error }) {
+  const id = sessionId ?? memoryId;
+  return h("li", {}, h("b", {}, `Line ${line}`), id && ` (${id})`, `: ${error.detail}`);
 }
 
 /** @param {File} file */
@@ -46,6 +46,7 @@ async function importFile(file) {
   return [
     h("p", {}, `${imported} imported, ${skipped} skipped, ${count(failed, "failure")}`),
     h("ul", { className: "refusal" }, ...failures.map(failure)),
+    failed > SHOWN_FAILURES && h("p", {}, `Only the first ${SHOWN_FAILURES} failures are listed.`),
   ];
 }
 
