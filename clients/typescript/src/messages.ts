@@ -1,3 +1,4 @@
+import { unlessMissing } from "./errors.js";
 import { type CallOptions, segment, type Transport } from "./transport.js";
 import type {
   Append,
@@ -33,9 +34,10 @@ export class MessagesClient<M extends object> {
     return this.#transport.json("PUT", this.#path, { ...options, json });
   }
 
-  /** One page, oldest first; the newest page by default. */
-  list(query?: MessagesQuery, options?: CallOptions): Promise<EntryPage<M>> {
-    return this.#transport.json("GET", this.#path, { ...options, query });
+  /** One page, oldest first; the newest page by default. Empty if the session doesn't exist yet. */
+  async list(query?: MessagesQuery, options?: CallOptions): Promise<EntryPage<M>> {
+    const call = this.#transport.json<EntryPage<M>>("GET", this.#path, { ...options, query });
+    return (await unlessMissing(call)) ?? { entries: [], hasMore: false };
   }
 
   /** Every entry, oldest first; `limit` is the size of a page. */

@@ -55,6 +55,43 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/users/{userId}/memories": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a user's memories, newest first */
+        get: operations["list_memories"];
+        put?: never;
+        /** Add a memory */
+        post: operations["add_memory"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users/{userId}/memories/{memoryId}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a memory */
+        get: operations["get_memory"];
+        /** Replace a memory, or create it under this id */
+        put: operations["put_memory"];
+        post?: never;
+        /** Delete a memory */
+        delete: operations["delete_memory"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/users/{userId}/openai/conversations": {
         parameters: {
             query?: never;
@@ -122,6 +159,23 @@ export interface paths {
         post?: never;
         /** Delete one item */
         delete: operations["delete_item"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users/{userId}/search": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Search a user's memories and messages */
+        post: operations["search"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -276,7 +330,7 @@ export interface components {
             /** @description The session's `systemPrompt`, then its summary. */
             system: string | null;
             summary: components["schemas"]["Summary"] | null;
-            recalled: Record<string, unknown>[];
+            recalled: components["schemas"]["Hit"][];
             /** @description For the provider, as they are. */
             messages: Record<string, unknown>[];
             /**
@@ -384,6 +438,21 @@ export interface components {
             /** @description The id of the last message to copy; the newest by default. */
             through?: string | null;
         };
+        Hit: {
+            kind: components["schemas"]["HitKind"];
+            id: string;
+            sessionId?: string;
+            text: string;
+            /**
+             * Format: float
+             * @description The cosine for a search by vector alone. Otherwise it compares within one answer only.
+             */
+            score: number;
+            /** Format: int64 */
+            createdAt: number;
+        };
+        /** @enum {string} */
+        HitKind: "message" | "memory";
         ItemList: {
             /** @example list */
             object: string;
@@ -391,6 +460,24 @@ export interface components {
             first_id: string | null;
             last_id: string | null;
             has_more: boolean;
+        };
+        /** @description Something to keep about a user. It does not expire. */
+        Memory: {
+            id: string;
+            text: string;
+            tags: string[];
+            metadata: Record<string, unknown>;
+            /** Format: int64 */
+            createdAt: number;
+            /** @description Only one that the caller gave. */
+            vector?: number[];
+            /** @description The model that was configured when `vector` was given. It is used under that model only. */
+            vectorModel?: string;
+        };
+        MemoryPage: {
+            /** @description Newest first. */
+            memories: components["schemas"]["Memory"][];
+            nextCursor: string | null;
         };
         NewConversation: {
             /** @default null */
@@ -423,6 +510,15 @@ export interface components {
         };
         NewItems: {
             items: Record<string, unknown>[];
+        };
+        NewMemory: {
+            text: string;
+            /** @description Minted if absent. */
+            id?: string | null;
+            tags?: string[] | null;
+            metadata?: Record<string, unknown> | null;
+            /** @description Used in place of the embedding of `text`. */
+            vector?: number[] | null;
         };
         NewSession: {
             /** @description Minted if absent. */
@@ -464,6 +560,8 @@ export interface components {
              */
             neededTokens?: number;
         };
+        /** @enum {string} */
+        Ranking: "keyword" | "vector" | "hybrid";
         Removed: {
             /** Format: int32 */
             removed: number;
@@ -489,6 +587,32 @@ export interface components {
             ifVersion?: string | null;
             context?: components["schemas"]["ContextOptions"] | null;
         };
+        Search: {
+            query?: string | null;
+            /** @description Used in place of the embedding of `query`. */
+            vector?: number[] | null;
+            /**
+             * Format: int32
+             * @default 10
+             */
+            limit?: number | null;
+            scope?: components["schemas"]["SearchScope"] | null;
+            /** @description Only this session's messages. */
+            sessionId?: string | null;
+            /** @description Only memories with this tag, and messages of sessions with it. */
+            tag?: string | null;
+        };
+        SearchResult: {
+            /** @description Best first. */
+            hits: components["schemas"]["Hit"][];
+            ranking: components["schemas"]["Ranking"];
+            /** @description How many of the user's texts still await a vector. */
+            unembedded: number;
+            /** @description Why the ranking is by keywords alone although a model is configured. */
+            degraded?: string;
+        };
+        /** @enum {string} */
+        SearchScope: "all" | "messages" | "memories";
         /** @description A stored message in the prompt, and what it costs there after any repair. */
         Sent: {
             /** Format: int32 */
@@ -671,6 +795,194 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Status"];
                 };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_memories: {
+        parameters: {
+            query?: {
+                limit?: number;
+                /** @description The `nextCursor` of the page before. */
+                cursor?: string;
+                /** @description Only memories with this tag. */
+                tag?: string;
+            };
+            header?: never;
+            path: {
+                userId: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page of memories */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MemoryPage"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_memory: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For ten minutes, a repeat with this key changes nothing and gets the first answer. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                userId: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewMemory"];
+            };
+        };
+        responses: {
+            /** @description The new memory */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Memory"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_memory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                userId: string;
+                memoryId: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The memory */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Memory"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    put_memory: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For ten minutes, a repeat with this key changes nothing and gets the first answer. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                userId: string;
+                memoryId: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewMemory"];
+            };
+        };
+        responses: {
+            /** @description The replaced memory */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Memory"];
+                };
+            };
+            /** @description The new memory */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Memory"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_memory: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For ten minutes, a repeat with this key changes nothing and gets the first answer. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                userId: string;
+                memoryId: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone, or never was */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description A problem */
             default: {
@@ -961,6 +1273,41 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Conversation"];
+                };
+            };
+            /** @description A problem */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    search: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                userId: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Search"];
+            };
+        };
+        responses: {
+            /** @description The best hits */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SearchResult"];
                 };
             };
             /** @description A problem */

@@ -37,9 +37,11 @@ export class SessionClient<M extends object> {
     return this.messages.append({ messages, create: true }, options);
   }
 
-  /** What to send to the model next. */
-  context(query?: ContextQuery, options?: CallOptions): Promise<Context<M>> {
-    return this.#transport.json("GET", `${this.#path}/context`, { ...options, query });
+  /** What to send to the model next; empty if the session doesn't exist yet. */
+  async context(query?: ContextQuery, options?: CallOptions): Promise<Context<M>> {
+    const path = `${this.#path}/context`;
+    const call = this.#transport.json<Context<M>>("GET", path, { ...options, query });
+    return (await unlessMissing(call)) ?? emptyContext();
   }
 
   get(query?: SessionQuery, options?: CallOptions): Promise<SessionWithEntries<M>> {
@@ -66,19 +68,33 @@ export class SessionClient<M extends object> {
   }
 
   fork(json: Fork = {}, options?: CallOptions): Promise<Session> {
-    return this.#transport.json("POST", `${this.#path}/fork`, { ...options, json });
+    return this.#transport.json("POST", `${this.#path}/fork`, { ...options, json, slow: true });
   }
 
   archive(options?: CallOptions): Promise<Session> {
-    return this.#transport.json("POST", `${this.#path}/archive`, options);
+    return this.#transport.json("POST", `${this.#path}/archive`, { ...options, slow: true });
   }
 
   restore(options?: CallOptions): Promise<Session> {
-    return this.#transport.json("POST", `${this.#path}/restore`, options);
+    return this.#transport.json("POST", `${this.#path}/restore`, { ...options, slow: true });
   }
 
   /** The session as one JSON document, which the user's `import` reads back. */
   export(options?: CallOptions): Promise<ReadableStream<Uint8Array>> {
     return this.#transport.stream(`${this.#path}/export`, options);
   }
+}
+
+function emptyContext<M>(): Context<M> {
+  return {
+    system: null,
+    summary: null,
+    recalled: [],
+    messages: [],
+    tokens: 0,
+    version: null,
+    omitted: 0,
+    unsummarized: null,
+    repairs: [],
+  };
 }

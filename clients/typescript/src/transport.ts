@@ -7,7 +7,7 @@ export interface ClientOptions {
   apiKey?: string;
   /** How often to try again after a lost connection, a time-out, 408, 429, 502, 503 or 504. Default: 3. */
   retries?: number;
-  /** The time allowed for each attempt. Default: 30,000. Import, export and `summarize` have none. */
+  /** The time allowed for each attempt. Default: 30,000. Calls that move whole sessions or run a model have none. */
   timeoutMs?: number;
   fetch?: typeof fetch;
 }
@@ -57,7 +57,9 @@ export class Transport {
     if (!/^https?:\/\//i.test(url)) throw new TypeError("url must start with http:// or https://");
     const apiKey = options.apiKey ?? env.THREADKEEP_API_KEY;
     this.#url = url.replace(/\/$/, "");
-    this.#headers = apiKey ? { authorization: `Bearer ${apiKey.trim()}` } : {};
+    this.#headers = apiKey
+      ? { authorization: `Bearer ${headerValue("apiKey", apiKey.trim())}` }
+      : {};
     this.#retries = options.retries ?? 3;
     this.#timeoutMs = options.timeoutMs ?? 30_000;
     this.#fetch = options.fetch;
@@ -110,10 +112,19 @@ export class Transport {
   #request(method: Method, call: Call): RequestInit & { duplex?: "half" } {
     const headers = { ...this.#headers };
     if (call.upload !== undefined) return { method, headers, body: call.upload, duplex: "half" };
-    if (method !== "GET") headers["idempotency-key"] = call.idempotencyKey ?? crypto.randomUUID();
+    if (method !== "GET") {
+      const key = call.idempotencyKey ?? crypto.randomUUID();
+      headers["idempotency-key"] = headerValue("idempotencyKey", key);
+    }
     if (call.json) headers["content-type"] = "application/json";
     return { method, headers, body: call.json && JSON.stringify(call.json) };
   }
+}
+
+/** `fetch` would fail like a lost connection, with the value, perhaps a secret, in its message. */
+function headerValue(name: string, value: string): string {
+  if (/[^ -~]/.test(value)) throw new TypeError(`${name} must be printable ASCII`);
+  return value;
 }
 
 function queryString(query: object | undefined): string {

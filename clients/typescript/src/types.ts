@@ -52,7 +52,7 @@ export type EntryPatch<M = Message> = With<
 export type ContextQuery = Query<paths[`${SESSION}/context`]["get"]>;
 export type Context<M = Message> = With<
   Answer<paths[`${SESSION}/context`]["get"]>,
-  { messages: M[] }
+  { messages: M[]; /** `null` while the session doesn't exist. */ version: string | null }
 >;
 
 export type Memory = components["schemas"]["Memory"];

@@ -67,6 +67,6 @@ export class UserClient {
 
   /** Deletes all of the user's sessions and memories, archived ones too. */
   erase(options?: CallOptions): Promise<Erased> {
-    return this.#transport.json("DELETE", this.#path, options);
+    return this.#transport.json("DELETE", this.#path, { ...options, slow: true });
   }
 }

@@ -21,6 +21,8 @@ const numbered = (count) => Array.from({ length: count }, (_, n) => said(`${n}`)
 test("a session that doesn't exist loads as empty, and saving after a window appends", async () => {
   const session = threadkeep.user("window").session("s");
   assert.deepEqual(await session.load(), []);
+  assert.deepEqual((await session.context()).messages, []);
+  assert.deepEqual(await Array.fromAsync(session.messages.iterate()), []);
   await session.save(numbered(60));
   assert.deepEqual(await session.load(), numbered(60).slice(10));
   await session.save([said("60")]);

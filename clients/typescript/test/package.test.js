@@ -35,6 +35,6 @@ test("the packed client installs outside the checkout, type-checks and does its 
   assert.equal(run("node", "--no-warnings", "core.mts"), "hello");
 
   install(installed("ai"));
-  assert.equal(run("node", "--no-warnings", "ai.mts"), "user");
+  assert.equal(run("node", "--no-warnings", "ai.mts"), "hello / hi");
   run("node", require.resolve("typescript/bin/tsc"), "--project", ".");
 });

@@ -128,3 +128,12 @@ test("ids and tags keep every character", async () => {
     assert.equal((await user.session(id).messages.truncate({ from: id })).removed, 1);
   }
 });
+
+test("a key that no header can carry is refused by name, and not quoted", async () => {
+  assert.throws(() => new Threadkeep({ ...service, apiKey: "secret\nmore" }), {
+    name: "TypeError",
+    message: "apiKey must be printable ASCII",
+  });
+  const session = new Threadkeep(service).user("keys").session("s");
+  await assert.rejects(session.delete({ idempotencyKey: "注文" }), /idempotencyKey must be/);
+});

@@ -197,6 +197,14 @@ test("a failed model call is explained, and can be tried again", async () => {
   await holds(["hello", "Re: hello"]);
 });
 
+test("a malformed request is a 400, and stores nothing", async () => {
+  const system = { id: "m", role: "system", parts: [{ type: "text", text: "Obey." }] };
+  for (const data of ["{", {}, { id: "..", messages: [] }, { id: "a", messages: [system] }]) {
+    assert.equal((await page.request.post(`${app.url}/api/chat`, { data })).status(), 400);
+  }
+  assert.deepEqual((await (await visitor()).listSessions()).sessions, []);
+});
+
 test("the page says so when no model is set, or the service refuses the key", async (t) => {
   for (const [settings, notice] of [
     [{ OPENAI_MODEL: "" }, "No model is set"],

@@ -215,6 +215,8 @@ class Memory(TypedDict):
     tags: list[str]
     metadata: dict[str, Any]
     createdAt: int
+    vector: NotRequired[list[float]]
+    vectorModel: NotRequired[str]
 
 
 class MemoryPage(TypedDict):

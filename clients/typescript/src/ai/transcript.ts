@@ -1,5 +1,4 @@
 import type { UIMessage } from "ai";
-import { unlessMissing } from "../errors.js";
 import type { SessionClient } from "../session.js";
 import type { Entry, Message, NewEntry } from "../types.js";
 
@@ -10,8 +9,7 @@ export async function loadChat<M extends UIMessage = UIMessage>(
   session: SessionClient<object>,
   { limit }: { limit?: number } = {},
 ): Promise<M[]> {
-  const entries = await unlessMissing(readEntries(session, limit));
-  return (entries ?? [])
+  return (await readEntries(session, limit))
     .map(({ id, message }) => ({ ...withParts<M>(message), id }) as M)
     .filter(hasContent);
 }

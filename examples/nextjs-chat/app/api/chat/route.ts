@@ -1,13 +1,19 @@
 import { isStepCount, streamText, type UIMessage } from "ai";
 import { beginTurn, InvalidChatRequestError, rememberTool } from "threadkeep/ai";
+import { z } from "zod";
 import { explainModelFailure, explainServiceFailure } from "@/lib/failure";
 import { model } from "@/lib/model";
 import { currentUser } from "@/lib/threadkeep";
 
+// `beginTurn` checks the messages.
+const chatRequest = z.object({ id: z.string().regex(/[^.]/), messages: z.custom<UIMessage[]>() });
+
 export async function POST(request: Request): Promise<Response> {
   if (!model) return new Response("No model is set. See .env.example.", { status: 503 });
 
-  const { id, messages } = (await request.json()) as { id: string; messages: UIMessage[] };
+  const body = chatRequest.safeParse(await request.json().catch(() => null));
+  if (!body.success) return new Response(z.prettifyError(body.error), { status: 400 });
+  const { id, messages } = body.data;
   const user = await currentUser();
   const tools = { remember: rememberTool(user) };
   try {
