@@ -29,7 +29,7 @@ export async function startConsole(key = null) {
 
   /** Opens the console. The test fails on a script error, a CSP report or a foreign request. */
   async function open(test, place = {}) {
-    const context = await browser.newContext({ viewport: { width: 1360, height: 932 } });
+    const context = await browser.newContext({ viewport: { width: 1360, height: 928 } });
     const page = await context.newPage();
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));

@@ -1,7 +1,8 @@
 import asyncio
-import gc
 import json
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -117,9 +118,15 @@ def test_an_async_client_outlives_its_event_loops(url, user_id):
     assert len(asyncio.run(chat.messages())) == 40
 
 
-@pytest.mark.filterwarnings("error")
-async def test_an_async_client_that_is_dropped_closes_quietly(url, caplog):
-    await AsyncThreadkeep(url, api_key=KEY).user("ada").session("main").messages()
+def test_an_async_client_that_is_dropped_closes_quietly(url):
+    # In a process of its own, where the collector finds no other test's connections.
+    program = f"""
+import asyncio, gc, threadkeep
+async def main():
+    await threadkeep.AsyncThreadkeep({url!r}, api_key={KEY!r}).user("a").session("s").messages()
     gc.collect()
     await asyncio.sleep(0.05)
-    assert caplog.text == ""
+asyncio.run(main())
+"""
+    run = subprocess.run([sys.executable, "-W", "error", "-c", program], capture_output=True)
+    assert (run.returncode, run.stderr) == (0, b"")

@@ -162,6 +162,7 @@ class SearchResult(TypedDict):
     hits: list[Hit]
     ranking: Literal["keyword", "vector", "hybrid"]
     unembedded: int
+    degraded: NotRequired[str]
 
 
 class Gap(TypedDict):
