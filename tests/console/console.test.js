@@ -213,7 +213,7 @@ test("with a key: it is asked for, and carries export, delete, erase and import"
   await press(page, "Cancel");
   await press(page, "Delete");
   await press(page, "Delete for good");
-  await shows(page, TITLES, ["two"]);
+  await shows(page, TITLES, ["c"]);
   await press(page, "Erase user");
   await press(page, "Delete for good");
   await shows(page, "#list li", ["Nothing here yet."]);
@@ -227,7 +227,7 @@ test("with a key: it is asked for, and carries export, delete, erase and import"
   assert.match(await page.locator("#import-report li").textContent(), /^Line 3 \(bad\): \S/);
   assert.equal(await page.getByRole("progressbar").evaluate((bar) => bar.value), 1);
   await press(page, "Close");
-  await shows(page, TITLES, ["two", "one"]);
+  await shows(page, TITLES, ["c", "a"]);
 
   await press(page, "Forget key");
   await page.getByText("This service needs a key").waitFor();

@@ -78,6 +78,9 @@ def call(
         headers = {**headers, "Idempotency-Key": key or os.urandom(16).hex()}
         if body is not None:
             headers["Content-Type"] = "application/json"
+        if isinstance(body, Path) and body.is_file():
+            # So that a file past the limit is refused before any of it is imported.
+            headers["Content-Length"] = str(body.stat().st_size)
     target = transport.prefix + path + (_query_string(query) if query else "")
     content = _encode(body).encode() if isinstance(body, dict) else body
     request = Request(method, target, headers, content, save_to, slow)
