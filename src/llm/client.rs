@@ -10,7 +10,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
-use super::prose;
+use super::{prompts, prose};
 use crate::error::{Error, Result};
 use crate::{json, message};
 
@@ -26,6 +26,7 @@ pub struct Settings {
     api_key: String,
     timeout_seconds: NonZeroU32,
     max_concurrent: NonZeroU32,
+    max_reply_tokens: Option<NonZeroU32>,
     pub chunk_tokens: NonZeroU32,
     pub summary_words: NonZeroU32,
     pub summary_prompt: String,
@@ -50,6 +51,8 @@ pub enum Failure {
     Unfinished,
     #[error("its reply was empty")]
     Empty,
+    #[error("it copied the conversation")]
+    Echo,
 }
 
 impl Failure {
@@ -148,19 +151,26 @@ impl Client {
         // Some servers answer with a list of parts.
         let content = choice.message.content.ok_or(Failure::Empty)?;
         let text = message::text(&format!(r#"{{"role":"assistant","content":{content}}}"#));
-        match prose::untagged(prose::after_thinking(&text).ok_or(Failure::Unfinished)?) {
+        let answer = prose::after_thinking(&text).ok_or(Failure::Unfinished)?;
+        if prompts::is_echo(answer, input) {
+            return Err(Failure::Echo);
+        }
+        match prose::untagged(answer) {
             "" => Err(Failure::Empty),
             answer => Ok(answer.to_owned()),
         }
     }
 
-    /// Sends no sampling or length options: servers disagree on their names, and refuse the others.
+    /// Sends no option unasked: servers disagree on their names, and refuse the others.
     async fn post(&self, instructions: &str, input: &str) -> Result<bytes::Bytes, Failure> {
         let messages = json!([
             {"role": "system", "content": instructions},
             {"role": "user", "content": input},
         ]);
-        let body = json!({"model": self.settings.model, "messages": messages});
+        let mut body = json!({"model": self.settings.model, "messages": messages});
+        if let Some(tokens) = self.settings.max_reply_tokens {
+            body["max_tokens"] = json!(tokens);
+        }
         let mut request = self.http.post(self.url.clone()).json(&body);
         if !self.settings.api_key.is_empty() {
             request = request.bearer_auth(self.settings.api_key.trim());

@@ -54,3 +54,31 @@ pub fn title_input(question: &str, reply: &str) -> String {
     let [question, reply] = [question, reply].map(|text| first_tokens(text, TITLE_INPUT_TOKENS));
     format!("<messages>\nUser: {question}\nAssistant: {reply}\n</messages>\n\nWrite the title.")
 }
+
+/// Whether `answer` acts out the conversation of `input` again, as small models do: in their own
+/// words inside its tag, or word for word.
+pub fn is_echo(answer: &str, input: &str) -> bool {
+    let tagged = answer.strip_prefix("<messages>");
+    let first = tagged.unwrap_or(answer).trim().lines().next();
+    let is_speech = |line: &&str| line.starts_with("User: ") || line.starts_with("Assistant: ");
+    let script = input.split_once("<messages>").unwrap_or_default().1;
+    let is_copied = |first: &str| script.lines().any(|line| line.trim() == first.trim());
+    (first.filter(is_speech)).is_some_and(|first| tagged.is_some() || is_copied(first))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_conversation_acted_out_is_an_echo() {
+        let input = title_input("Hi, I'm Ada.\nLisbon in May", "Lovely!");
+        assert!(is_echo("User: Hi, I'm Ada.\nAssistant: Thanks.", &input));
+        assert!(is_echo("<messages>\nUser: I am called Ada.", &input));
+        assert!(!is_echo("<messages>\nAda plans a trip.", &input));
+        assert!(!is_echo("Lisbon in May", &input));
+
+        let input = format!("<summary_so_far>\nUser: Ada\n</summary_so_far>\n\n{input}");
+        assert!(!is_echo("User: Ada\nPlan: Lisbon", &input));
+    }
+}

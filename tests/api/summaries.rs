@@ -176,6 +176,7 @@ async fn a_failing_model_is_tried_again_after_a_pause(backend: &Backend) {
         Reply::Text(" "),
         Reply::CutShort,
         Reply::Text("<think>Hm"),
+        Reply::Text("<messages>\nUser: m1\nAssistant: Thanks.\n</messages>"),
     ];
     let model = ScriptedModel::start().await;
     let service = model.serve(backend, &[("LLM__TIMEOUT_SECONDS", "2")]);
@@ -327,4 +328,16 @@ async fn a_caller_can_ask_for_a_summary_now() {
         assert_eq!(summary, json!({"text": marks(1..=4), "throughSeq": 4}));
     }
     assert_eq!(model.calls().len(), 2);
+}
+
+#[tokio::test]
+async fn a_reply_is_capped_only_if_the_settings_say_so() {
+    let (backend, model) = (Backend::memory(), ScriptedModel::start().await);
+    for settings in [&[][..], &[("LLM__MAX_REPLY_TOKENS", "600")]] {
+        let service = model.serve(&backend, settings);
+        overflowing(&service, "keep").await;
+        caught_up(&service).await;
+        let sent = model.calls().pop().unwrap().max_tokens;
+        assert_eq!(sent, settings.first().map(|_| json!(600)));
+    }
 }

@@ -25,6 +25,7 @@ pub enum Reply {
 #[derive(Clone)]
 pub struct Call {
     pub input: String,
+    pub max_tokens: Option<Value>,
     pub at: Instant,
 }
 
@@ -94,8 +95,12 @@ async fn answer(
     let marks: Vec<&str> = input.split_whitespace().filter(is_mark).collect();
     let marks = marks.join(" ");
     let reply = shared.script.lock().unwrap().pop_front();
-    let at = Instant::now();
-    shared.calls.lock().unwrap().push(Call { input, at });
+    let (at, max_tokens) = (Instant::now(), body.get("max_tokens").cloned());
+    shared.calls.lock().unwrap().push(Call {
+        input,
+        max_tokens,
+        at,
+    });
     let _ = shared
         .held
         .subscribe()
