@@ -42,8 +42,8 @@ pub struct Metrics {
     pub sessions_restored: Counter,
     pub session_messages: Histogram,
     pub session_bytes: Histogram,
-    pub model_calls: Family<[(&'static str, &'static str); 2], Counter>,
-    pub model_seconds: Histograms<Label>,
+    model_calls: Family<[(&'static str, &'static str); 2], Counter>,
+    model_seconds: Histograms<Label>,
     pub summaries_discarded: Counter,
     pub messages_dropped: Counter,
     pub search_index_bytes: Gauge,
@@ -119,7 +119,7 @@ impl Metrics {
             model_calls: add(
                 to,
                 "model_calls",
-                "Calls for a summary or a title",
+                "Calls for a summary, a title or embeddings",
                 Family::default(),
             ),
             model_seconds: add(
@@ -127,7 +127,7 @@ impl Metrics {
                 "model_duration_seconds",
                 "Time of a model call",
                 Histograms::new_with_constructor(|| {
-                    Histogram::new(exponential_buckets(0.125, 2.0, 11))
+                    Histogram::new(exponential_buckets(0.015_625, 2.0, 14))
                 }),
             ),
             summaries_discarded: add(
@@ -160,6 +160,22 @@ impl Metrics {
         if outcome.is_err() {
             self.store_errors.get_or_create(&label).inc();
         }
+    }
+
+    /// Runs a call of a model, and counts it.
+    pub async fn model_call<T, E>(
+        &self,
+        job: &'static str,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let started = Instant::now();
+        let answer = call.await;
+        let outcome = if answer.is_ok() { "ok" } else { "failed" };
+        let labels = [("job", job), ("outcome", outcome)];
+        self.model_calls.get_or_create(&labels).inc();
+        let seconds = started.elapsed().as_secs_f64();
+        (self.model_seconds.get_or_create(&[("job", job)])).observe(seconds);
+        answer
     }
 
     pub fn render(&self) -> String {

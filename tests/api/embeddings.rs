@@ -40,6 +40,8 @@ async fn texts_are_embedded_once_and_found_by_meaning(backend: &Backend) {
     assert_eq!(TEXTS.map(|text| model.times_asked(text)), [1; 3]);
 
     let service = &services[0];
+    let counted = r#"threadkeep_model_calls_total{job="embedding",outcome="ok"}"#;
+    assert!(service.get("/metrics").await.text.contains(counted));
     let own = json!({"text": "given", "vector": [-1, 0, 0, 0]});
     service.post(MEMORIES, own).await.expect(201);
     let search = json!({"vector": [-1, 0, 0, 0], "limit": 1});

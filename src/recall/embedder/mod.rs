@@ -16,6 +16,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 use super::vector::Vector;
+use crate::metrics::METRICS;
 
 /// A refused text is halved until it is this short; by then its length is not the cause.
 const MIN_CUT_BYTES: usize = 128;
@@ -188,7 +189,8 @@ impl Embedder {
     }
 
     async fn call(&self, texts: &[&str]) -> Result<Vec<Vector>, Failure> {
-        let answer = self.model.embed(texts).await?;
+        let call = self.model.embed(texts);
+        let answer = METRICS.model_call("embedding", call).await?;
         let dimensions = answer.first().map_or(0, Vec::len);
         let is_sound = |numbers: &Vec<f32>| {
             numbers.len() == dimensions && numbers.iter().all(|number| number.is_finite())

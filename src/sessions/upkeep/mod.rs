@@ -198,16 +198,8 @@ impl Sessions {
 
 /// One counted call of the model.
 async fn ask(model: &Client, job: Job, instructions: &str, input: &str) -> Result<String, Failure> {
-    let started = std::time::Instant::now();
-    let answer = model.complete(instructions, input).await;
-    let outcome = if answer.is_ok() { "ok" } else { "failed" };
-    (METRICS
-        .model_calls
-        .get_or_create(&[("job", job.name()), ("outcome", outcome)]))
-    .inc();
-    (METRICS.model_seconds.get_or_create(&[("job", job.name())]))
-        .observe(started.elapsed().as_secs_f64());
-    answer
+    let call = model.complete(instructions, input);
+    METRICS.model_call(job.name(), call).await
 }
 
 fn warn(key: &SessionKey, job: &str, cause: &impl std::fmt::Display) {
