@@ -56,3 +56,15 @@ install_tools() {
   add_postgres_to_path
   install_from_conda_forge
 }
+
+# use_python_tools NAME REQUIREMENT…: puts these on PATH, from an environment of their own.
+use_python_tools() {
+  local venv=$PWD/.tools/$1
+  shift
+  if [ "$(cat "$venv/requirements" 2>/dev/null)" != "$*" ]; then
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    echo "$*" >"$venv/requirements"
+  fi
+  PATH=$venv/bin:$PATH
+}

@@ -31,6 +31,7 @@ mod openapi;
 mod outages;
 mod overload;
 mod replicas;
+mod route_walk;
 mod search;
 mod sessions;
 mod startup;

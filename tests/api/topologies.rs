@@ -4,9 +4,10 @@ use crate::support::*;
 
 const PASSWORD: &str = "p@ss/w#rd";
 
+/// Before Redis 7, all of `CLUSTER` counts as dangerous.
 fn add_restricted_user(redis: &RedisServer) {
     redis.run(&format!(
-        "ACL SETUSER app on >{PASSWORD} ~test-* +@all -@dangerous"
+        "ACL SETUSER app on >{PASSWORD} ~test-* +@all -@dangerous +cluster|slots"
     ));
 }
 
