@@ -40,22 +40,25 @@ KINDS: dict[str, Callable[[], str]] = {
     "escaped-data": lambda: filled(r'{"data":["\u00e9",', "[0],", "0]}"),
     "many-members": many_members,
 }
+# An import reads its body as a stream, under limits of its own.
+ROUTES = {"messages": ("PUT", "sessions/s/messages"), "import": ("POST", "import")}
 
 
-def upload(service: Service, client: int, body: bytes) -> int | str:
+def upload(service: Service, route: str, client: int, body: bytes) -> int | str:
+    method, path = ROUTES[route]
     try:
-        return call(service.connect(), "PUT", f"/v1/users/u{client}/sessions/s/messages", body)
+        return call(service.connect(), method, f"/v1/users/u{client}/{path}", body)
     except OSError as error:
         return type(error).__name__
 
 
-def flood(service: Service, kind: str) -> bool:
+def flood(service: Service, route: str, kind: str) -> bool:
     body = f'{{"messages":[{KINDS[kind]()}]}}'.encode()
     small: Counter[int] = Counter()
     slowest, chat = 0.0, service.connect()
     turn = {"messages": [{"role": "user", "content": "hi"}], "create": True}
     with ThreadPoolExecutor(CLIENTS) as pool:
-        uploads = [pool.submit(upload, service, client, body) for client in range(CLIENTS)]
+        uploads = [pool.submit(upload, service, route, client, body) for client in range(CLIENTS)]
         while not all(upload.done() for upload in uploads):
             started = time.monotonic()
             small[call(chat, "POST", "/v1/users/ada/sessions/chat/messages", turn)] += 1
@@ -73,9 +76,10 @@ def flood(service: Service, kind: str) -> bool:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--kind", action="append", choices=KINDS, help="only these bodies")
+    parser.add_argument("--route", choices=ROUTES, default="messages")
     options = parser.parse_args()
     with running(options.binary, options.store, MEMORY_CAP) as service:
-        passed = [flood(service, kind) for kind in options.kind or KINDS]
+        passed = [flood(service, options.route, kind) for kind in options.kind or KINDS]
     sys.exit(0 if all(passed) else "failed")
 
 

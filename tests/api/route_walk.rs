@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_every_store!(no_route_shows_or_changes_anothers_data);
+on_every_archive!(no_route_shows_or_changes_anothers_data);
 
 const SECRET: &str = "xylophone";
 const OPEN: [&str; 2] = ["/healthz", "/readyz"];
@@ -67,26 +67,24 @@ impl Caller<'_> {
         }
     }
 
-    async fn belongings(&self) -> Vec<Value> {
-        let mut all = Vec::new();
-        for part in ["sessions", "sessions/chat/messages?touch=false", "memories"] {
-            let path = format!("/v1/users/{{userId}}/{part}");
-            all.push(self.send("GET", &path, None).await.ok());
-        }
-        all
+    async fn belongings(&self) -> String {
+        let export = self.call("GET", "/v1/users/{userId}/export").await.text;
+        assert!(export.contains(SECRET), "{export}");
+        export
     }
 }
 
-async fn no_route_shows_or_changes_anothers_data(backend: &Backend) {
-    let service = backend.start_with(&[("AUTH__KEYS", "acme:own,zeta:foreign")]);
+async fn no_route_shows_or_changes_anothers_data(setup: &Archived) {
+    let service = setup.start_with(&[("AUTH__KEYS", "acme:own,zeta:foreign")]);
     let document = service.get("/openapi.json").await.ok();
     let paths = document["paths"].as_object().unwrap();
     let operations = paths.iter().flat_map(|(route, methods)| {
         let methods = methods.as_object().unwrap().keys();
         methods.map(move |method| (method.to_uppercase(), route))
     });
-    for (number, (method, route)) in operations.enumerate() {
-        println!("{method} {route}");
+    let cases = operations.flat_map(|operation| [(operation.clone(), false), (operation, true)]);
+    for (number, ((method, route), archived)) in cases.enumerate() {
+        println!("{method} {route}, archived: {archived}");
         let caller = |key, name: &str| Caller {
             service: &service,
             key,
@@ -94,6 +92,10 @@ async fn no_route_shows_or_changes_anothers_data(backend: &Backend) {
         };
         let owner = caller(Some("own"), "ada");
         owner.store_secrets().await;
+        if archived {
+            let archive = "/v1/users/{userId}/sessions/{sessionId}/archive";
+            owner.call("POST", archive).await.ok();
+        }
         let before = owner.belongings().await;
 
         for key in [None, Some("wrong")] {

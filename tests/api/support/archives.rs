@@ -1,5 +1,7 @@
 use super::{Backend, PostgresServer, RedisServer, Service};
 
+const SQLITE_ARCHIVE: &str = "sqlite://data/archive.db";
+
 /// A store and its archive, on servers of the test's own.
 pub struct Archived {
     pub backend: Backend,
@@ -25,7 +27,19 @@ impl Archived {
             backend: Backend::at(redis.url()),
             redis: Some(redis),
             postgres: None,
-            url: "sqlite://data/archive.db".into(),
+            url: SQLITE_ARCHIVE.into(),
+        }
+    }
+
+    /// On the deployment that `TEST_REDIS_URL` names, if any, whose keys are not the test's to see.
+    pub fn deployment_and_sqlite() -> Self {
+        match std::env::var("TEST_REDIS_URL") {
+            Ok(url) => Self {
+                backend: Backend::at(url),
+                url: SQLITE_ARCHIVE.into(),
+                ..Self::embedded()
+            },
+            Err(_) => Self::redis_and_sqlite(),
         }
     }
 
@@ -53,7 +67,7 @@ impl Archived {
 
     /// Two, where the store allows more than one.
     pub fn replicas(&self, settings: &[(&str, &str)]) -> Vec<Service> {
-        let count = 1 + usize::from(self.redis.is_some());
+        let count = 1 + usize::from(self.backend.url.starts_with("redis"));
         (0..count).map(|_| self.start_with(settings)).collect()
     }
 }

@@ -63,8 +63,8 @@ macro_rules! on_every_archive {
 
             #[tokio::test]
             #[ignore = "needs Redis"]
-            async fn redis_and_sqlite() {
-                super::$name(&Archived::redis_and_sqlite()).await;
+            async fn redis() {
+                super::$name(&Archived::deployment_and_sqlite()).await;
             }
 
             #[tokio::test]
