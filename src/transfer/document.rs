@@ -1,8 +1,10 @@
 //! The documents of an export. `forms.rs` reads them back.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::entry::Seq;
+use crate::error::{Error, Result};
 use crate::ids::SessionKey;
 use crate::json;
 use crate::recall::memory::Memory;
@@ -38,6 +40,17 @@ pub struct State {
     pub title_source: Option<TitleSource>,
     pub dropped: Dropped,
     pub prefix_changed_at: Seq,
+}
+
+impl State {
+    pub fn read(json: &RawValue) -> Result<Self> {
+        // The context rules add to these totals, which must leave them room.
+        const MOST_DROPPED: u64 = 1 << 48;
+        let is_sound =
+            |state: &Self| state.dropped.messages.max(state.dropped.tokens) <= MOST_DROPPED;
+        let state = serde_json::from_str(json.get()).ok().filter(is_sound);
+        state.ok_or_else(|| Error::invalid("`state` is not as an export writes it; omit it"))
+    }
 }
 
 /// Appends all of the session's document up to its first entry.

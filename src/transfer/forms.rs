@@ -64,8 +64,9 @@ pub struct Document<'a> {
     pub created_at: Option<Date>,
     #[serde(alias = "last_active_at")]
     pub last_active_at: Option<Date>,
+    /// These two count in our own format only, since other systems have fields of the same names.
     archived: Option<&'a RawValue>,
-    state: Option<State>,
+    state: Option<&'a RawValue>,
     #[serde(borrow)]
     summary: Option<&'a RawValue>,
     entries: Option<&'a RawValue>,
@@ -269,13 +270,14 @@ impl Document<'_> {
     }
 
     fn session(
-        mut self,
+        self,
         op: Op,
         mut record: Record,
         transcript: Transcript<'_>,
     ) -> Result<Unpublished> {
         const DAY_MICROS: u64 = 86_400_000_000;
-        let state = self.state.take().unwrap_or_default();
+        let state = self.state.filter(|_| self.is_ours()).map(State::read);
+        let state = state.transpose()?.unwrap_or_default();
         let (first_date, last_date) = transcript.dates.unzip();
         let active_at = self.date(self.last_active_at).or(last_date);
         let created_at = self.date(self.created_at).or(first_date).or(active_at);

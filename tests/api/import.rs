@@ -15,7 +15,7 @@ fn counts(report: &Value) -> Value {
 }
 
 fn line(id: &str) -> String {
-    json!({"id": id, "messages": [user(id)]}).to_string()
+    json!({"id": id, "state": "open", "messages": [user(id)]}).to_string()
 }
 
 async fn a_malformed_session_costs_no_other(backend: &Backend) {
@@ -33,6 +33,10 @@ async fn a_malformed_session_costs_no_other(backend: &Backend) {
             "`createdAt`",
         ),
         (r#"{"id":"b","chat_messages":[]}"#, "no session"),
+        (
+            r#"{"id":"b","format":"threadkeep.session","entries":[],"state":{"dropped":{"messages":1,"tokens":18446744073709551615}}}"#,
+            "`state`",
+        ),
     ] {
         let file = [&line("a"), broken, &line("c")].join("\n");
         let path = format!("{IMPORT}?onConflict=replace");
