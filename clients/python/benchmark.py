@@ -90,5 +90,6 @@ async def main(url: str) -> None:
 
 
 if __name__ == "__main__":
-    with service() as service_url:
+    # A store in memory answers soonest, which leaves the client the largest share of each call.
+    with service(STORE__URL="memory:", LOG__LEVEL="warn") as service_url:
         asyncio.run(main(service_url))
