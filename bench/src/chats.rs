@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 #[derive(Deserialize)]
@@ -20,9 +21,13 @@ pub struct Entry<'a> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Chat>> {
+    read_lines(path)
+}
+
+pub fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     let reading = || format!("reading {}", path.display());
     let text = std::fs::read_to_string(path).with_context(reading)?;
-    let chats = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-    let chats: Result<_, _> = chats.into_iter().collect();
-    chats.with_context(reading)
+    let lines = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    let lines: Result<_, _> = lines.into_iter().collect();
+    lines.with_context(reading)
 }

@@ -1,6 +1,6 @@
 //! Loads running services over HTTP and checks the answers that it times. One command, one report.
 //!
-//! - `compare`, `routes`, `stall`, `replay` and `transfer` are the reports.
+//! - `compare`, `routes`, `stall`, `replay`, `transfer` and `search` are the reports.
 //! - `load` keeps many connections busy; `client` sends one request at a time.
 //! - `target`, `text`, `chats` and `report` are what the commands share.
 
@@ -11,6 +11,7 @@ mod load;
 mod replay;
 mod report;
 mod routes;
+mod search;
 mod stall;
 mod target;
 mod text;
@@ -32,6 +33,12 @@ enum Command {
     Replay(replay::Options),
     /// The speed and memory of a large import, its export and its erase, while a chat is served
     Transfer(transfer::Options),
+    /// The time of a search and the memory of its index, for a user with a long history
+    Search(search::latency::Options),
+    /// How often a question finds a message that answers it
+    Recall(search::recall::Options),
+    /// How often a piece of a Chinese sentence finds its message
+    Phrases(search::phrases::Options),
 }
 
 fn main() -> Result<()> {
@@ -41,5 +48,8 @@ fn main() -> Result<()> {
         Command::Stall(options) => stall::run(&options),
         Command::Replay(options) => replay::run(&options),
         Command::Transfer(options) => transfer::run(&options),
+        Command::Search(options) => search::latency::run(&options),
+        Command::Recall(options) => search::recall::run(&options),
+        Command::Phrases(options) => search::phrases::run(&options),
     }
 }
