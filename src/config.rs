@@ -77,6 +77,7 @@ struct WindowDefaults {
 #[derive(Deserialize)]
 pub struct SearchConfig {
     pub cache_bytes: usize,
+    pub idle_seconds: u64,
 }
 
 #[derive(Deserialize)]

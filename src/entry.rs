@@ -20,6 +20,7 @@ use crate::json;
 use crate::op::OpId;
 
 pub type Seq = u32;
+pub const EVERY_SEQ: std::ops::RangeInclusive<Seq> = 1..=Seq::MAX;
 
 const STAMP_BYTES: usize = 19;
 const HAS_ID: u8 = 1;

@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::entry::Seq;
+use crate::entry::{EVERY_SEQ, Seq};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
 use crate::op::{Op, OpId};
@@ -221,32 +222,32 @@ pub struct Dropped {
     pub tokens: u64,
 }
 
-/// Where the latest changes other than appends began. With it, work that read the transcript
+/// Where the latest changes other than appends lay. With it, work that read the transcript
 /// earlier (a summary, a search index) learns how much of what it read still stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edits {
     pub count: u64,
-    lowest_seqs: VecDeque<Seq>,
+    /// The lowest and the highest seq of each, newest first.
+    spans: VecDeque<(Seq, Seq)>,
 }
 
 impl Edits {
     const REMEMBERED: usize = 16;
 
-    pub fn note(&mut self, lowest_seq: Seq) {
+    pub fn note(&mut self, lowest: Seq, highest: Seq) {
         self.count += 1;
-        self.lowest_seqs.push_front(lowest_seq);
-        self.lowest_seqs.truncate(Self::REMEMBERED);
+        self.spans.push_front((lowest, highest));
+        self.spans.truncate(Self::REMEMBERED);
     }
 
-    /// Entries up to this seq are as they were when `count` was `earlier`; 0 if that is too long
-    /// ago to tell.
-    pub fn unchanged_through(&self, earlier: u64) -> Seq {
+    /// Entries outside these seqs are as they were when `count` was `earlier`. All seqs, if that is
+    /// too long ago to tell.
+    pub fn since(&self, earlier: u64) -> Option<RangeInclusive<Seq>> {
         match self.count.checked_sub(earlier).map(|since| since as usize) {
-            Some(since) if since <= self.lowest_seqs.len() => {
-                let lowest = self.lowest_seqs.iter().take(since).min();
-                lowest.map_or(Seq::MAX, |seq| seq.saturating_sub(1))
-            }
-            _ => 0,
+            Some(since) if since <= self.spans.len() => (self.spans.iter().take(since).copied())
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+                .map(|(lowest, highest)| lowest..=highest),
+            _ => Some(EVERY_SEQ),
         }
     }
 }
@@ -328,11 +329,11 @@ mod tests {
     #[test]
     fn edits_tell_what_still_stands() {
         let mut edits = Edits::default();
-        edits.note(5);
-        edits.note(9);
-        let since = |edits: &Edits| [0, 1, 2].map(|earlier| edits.unchanged_through(earlier));
-        assert_eq!(since(&edits), [4, 8, Seq::MAX]);
-        (0..Edits::REMEMBERED).for_each(|_| edits.note(20));
-        assert_eq!(since(&edits), [0, 0, 19]);
+        edits.note(5, 6);
+        edits.note(9, 9);
+        let since = |edits: &Edits| [0, 1, 2].map(|earlier| edits.since(earlier));
+        assert_eq!(since(&edits), [Some(5..=9), Some(9..=9), None]);
+        (0..Edits::REMEMBERED).for_each(|_| edits.note(20, 20));
+        assert_eq!(since(&edits), [EVERY_SEQ, EVERY_SEQ, 20..=20].map(Some));
     }
 }

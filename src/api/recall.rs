@@ -99,6 +99,6 @@ async fn search(
     mut payload: Payload,
 ) -> Result<Json> {
     let search = payload.json().await?;
-    let found = app.sessions.recall.search(&user, search, None).await?;
+    let found = app.sessions.search(&user, search).await?;
     Ok(Json::of(&found))
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::CopyId;
-use crate::entry::Entry;
+use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 
 #[async_trait]
@@ -16,6 +16,9 @@ pub trait Engine: Send + Sync {
 
     /// Adds those of the entries that a copy lacks, if it is still staged.
     async fn add(&self, copy: CopyId, entries: &[Entry]) -> Result<()>;
+
+    /// Sets the vectors of those of the entries that the copy still has.
+    async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()>;
 
     /// Wipes what deleted rows have left in files that are ours to wipe.
     async fn scrub(&self) -> Result<()>;

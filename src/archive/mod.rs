@@ -9,6 +9,7 @@ mod postgres;
 mod roster;
 mod sqlite;
 mod tls;
+mod vectors;
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;

@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
@@ -11,7 +12,7 @@ use tokio_postgres::types::{ToSql, Type};
 
 use super::engine::{Engine, Row, Value, schema};
 use super::{CopyId, tls};
-use crate::entry::Entry;
+use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 
@@ -104,12 +105,22 @@ impl Engine for Postgres {
         // The lock keeps the copy from ending, and being cleared, before these rows are visible.
         let sql = "WITH staged AS (SELECT id FROM threadkeep_copies
                                    WHERE id = $1 AND state = 'staged' FOR SHARE)
-                   INSERT INTO threadkeep_entries
+                   INSERT INTO threadkeep_entries (copy_id, seq, record)
                    SELECT id, seq, record FROM staged, unnest($2::bigint[], $3::bytea[]) AS new (seq, record)
                    ON CONFLICT DO NOTHING";
         let seqs: Vec<i64> = entries.iter().map(|entry| entry.seq.into()).collect();
         let records: Vec<&[u8]> = entries.iter().map(|entry| &entry.record()[..]).collect();
         self.query(sql, &[&copy, &seqs, &records]).await.map(drop)
+    }
+
+    async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()> {
+        let sql = "UPDATE threadkeep_entries AS entry SET vector = new.vector
+                   FROM unnest($2::bigint[], $3::bytea[]) AS new (seq, vector)
+                   WHERE entry.copy_id = $1 AND entry.seq = new.seq";
+        let (seqs, vectors): (Vec<i64>, Vec<&[u8]>) = (vectors.iter())
+            .map(|(seq, vector)| (i64::from(*seq), &vector[..]))
+            .unzip();
+        self.query(sql, &[&copy, &seqs, &vectors]).await.map(drop)
     }
 
     async fn scrub(&self) -> Result<()> {

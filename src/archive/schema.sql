@@ -21,6 +21,8 @@ CREATE TABLE IF NOT EXISTS threadkeep_entries (
     copy_id BIGINT NOT NULL,
     seq     BIGINT NOT NULL,
     record  {bytes} NOT NULL,
+    -- The text's embedding, once there is one.
+    vector  {bytes},
     PRIMARY KEY (copy_id, seq)
 );
 

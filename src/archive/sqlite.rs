@@ -1,12 +1,13 @@
 //! The archive in SQLite: in the embedded store's database, or in a file of its own.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, params, params_from_iter};
 
 use super::CopyId;
 use super::engine::{Engine, Row, Value, schema};
-use crate::entry::Entry;
+use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 use crate::store::sqlite::{Access, Database};
 
@@ -82,11 +83,23 @@ impl Engine for Sqlite {
         let work = move |db: &Connection| {
             let sql = "SELECT 1 FROM threadkeep_copies WHERE id = ? AND state = 'staged'";
             if db.prepare_cached(sql)?.exists([copy])? {
-                let sql = "INSERT OR IGNORE INTO threadkeep_entries VALUES (?, ?, ?)";
+                let sql = "INSERT OR IGNORE INTO threadkeep_entries VALUES (?, ?, ?, NULL)";
                 let mut insert = db.prepare_cached(sql)?;
                 for entry in &entries {
                     insert.execute(params![copy, entry.seq, &entry.record()[..]])?;
                 }
+            }
+            Ok(())
+        };
+        self.database.run("archive", Access::Write, work).await
+    }
+
+    async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()> {
+        let work = move |db: &Connection| {
+            let sql = "UPDATE threadkeep_entries SET vector = ? WHERE copy_id = ? AND seq = ?";
+            let mut update = db.prepare_cached(sql)?;
+            for (seq, vector) in &vectors {
+                update.execute(params![&vector[..], copy, seq])?;
             }
             Ok(())
         };

@@ -4,7 +4,7 @@
 //! only says where to look, and a search refills it with whatever a restart or an overflow lost.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use hashlink::LinkedHashMap;
@@ -13,11 +13,11 @@ use tokio::sync::Notify;
 
 use super::embedder::{Embedder, Failure};
 use super::index::Doc;
-use super::source::{self, Lineage};
+use super::source::{self, Lineage, LogState, Logs};
 use crate::entry::Seq;
 use crate::error::Error;
 use crate::ids::SessionKey;
-use crate::store::{Lease, Side, Store};
+use crate::store::{Lease, Store};
 
 const MOST_QUEUED: usize = 100_000;
 /// Calls to a server at once. A model in process is busy with one.
@@ -50,18 +50,20 @@ enum Setback {
 }
 
 impl Backlog {
-    pub fn start(store: Arc<dyn Store>, embedder: Arc<Embedder>) -> Arc<Self> {
-        let workers = (embedder.settings.base_url.as_ref()).map_or(1, |_| SERVER_CALLS);
-        let backlog = Arc::new(Self {
+    pub fn new(store: Arc<dyn Store>, embedder: Arc<Embedder>) -> Arc<Self> {
+        Arc::new(Self {
             store,
             embedder,
             queue: Mutex::default(),
             added: Notify::new(),
-        });
+        })
+    }
+
+    pub fn start(self: &Arc<Self>, logs: Weak<dyn Logs>) {
+        let workers = (self.embedder.settings.base_url.as_ref()).map_or(1, |_| SERVER_CALLS);
         for _ in 0..workers {
-            tokio::spawn(backlog.clone().work());
+            tokio::spawn(self.clone().work(logs.clone()));
         }
-        backlog
     }
 
     pub fn add(&self, key: SessionKey, after: Seq) {
@@ -81,14 +83,17 @@ impl Backlog {
         waiting.remove_entry(&key)
     }
 
-    async fn work(self: Arc<Self>) {
+    async fn work(self: Arc<Self>, logs: Weak<dyn Logs>) {
         let mut pause = FIRST_PAUSE;
         loop {
             let Some((key, after)) = self.take() else {
                 self.added.notified().await;
                 continue;
             };
-            let resume_after = match self.take_turn(&key, after).await {
+            let Some(logs) = logs.upgrade() else {
+                return;
+            };
+            let resume_after = match self.take_turn(&*logs, &key, after).await {
                 Ok(next) => {
                     pause = FIRST_PAUSE;
                     next
@@ -114,25 +119,41 @@ impl Backlog {
     }
 
     /// Embeds what is due among the next entries. Answers with where to go on, if there are more.
-    async fn take_turn(&self, key: &SessionKey, after: Seq) -> Result<Option<Seq>, Setback> {
+    async fn take_turn(
+        &self,
+        logs: &dyn Logs,
+        key: &SessionKey,
+        after: Seq,
+    ) -> Result<Option<Seq>, Setback> {
         // The length tells which stored vectors still count.
         self.embedder.learn_dimensions().await?;
+        let state = logs.state(key).await?.ok_or(Error::SessionNotFound)?;
+        let work = self.embed_page(logs, key, &state, after);
+        // A lease lives with a hot session. Without one, replicas may embed the same batch.
+        if state.archived.is_some() {
+            return work.await;
+        }
         let lease = Lease::take(&*self.store, key, "vectors", false).await?;
         let lease = lease.ok_or(Error::Stale)?;
-        let done = lease.during(self.embed_page(key, after)).await;
+        let done = lease.during(work).await;
         lease.end(Duration::ZERO).await?;
         done
     }
 
-    async fn embed_page(&self, key: &SessionKey, after: Seq) -> Result<Option<Seq>, Setback> {
-        let (store, embedder) = (&*self.store, &*self.embedder);
-        let (head, record) = (source::state(store, key).await?).ok_or(Error::SessionNotFound)?;
-        let entries = store.range(key, &head, Side::After(after), TURN).await?;
-        let next = entries.get(TURN as usize - 1).map(|last| last.seq);
+    async fn embed_page(
+        &self,
+        logs: &dyn Logs,
+        key: &SessionKey,
+        state: &LogState,
+        after: Seq,
+    ) -> Result<Option<Seq>, Setback> {
+        let (embedder, limit) = (&*self.embedder, TURN.min(state.head.page()));
+        let entries = logs.entries_after(key, state, after, limit).await?;
+        let next = entries.get(limit as usize - 1).map(|last| last.seq);
         let mut docs = source::docs(key, entries, Some(embedder)).await;
         docs.retain(|doc| doc.vector.is_none());
         let seqs = Vec::from_iter(docs.iter().map(|doc| doc.seq));
-        let stored = store.attachments(key, &seqs).await?;
+        let stored = logs.vectors(key, state.archived, &seqs).await?;
         let due: Vec<&Doc> = (docs.iter().zip(stored))
             .filter(|(doc, stored)| {
                 let vector = (stored.as_ref()).and_then(|it| embedder.unseal(&doc.text, it));
@@ -145,15 +166,14 @@ impl Backlog {
             let sealed: Vec<_> = (batch.iter().zip(embedder.embed(&texts).await?))
                 .filter_map(|(doc, vector)| Some((doc.seq, embedder.seal(&doc.text, &vector?))))
                 .collect();
-            // A title or an edit may have begun a new epoch during the call.
-            let (now, later) = (source::state(store, key).await?).ok_or(Error::SessionNotFound)?;
-            let is_edited =
-                |&(seq, _): &(Seq, _)| seq > Lineage::of(&record).unchanged_through(&later);
-            if sealed.iter().any(is_edited) {
+            // A title, an edit or a move may have begun a new epoch during the call.
+            let now = logs.state(key).await?.ok_or(Error::SessionNotFound)?;
+            let edited = Lineage::of(&state.record).edited(&now.record);
+            if edited.is_some_and(|edited| sealed.iter().any(|(seq, _)| edited.contains(seq))) {
                 return Err(Error::Stale.into());
             }
             if !sealed.is_empty() {
-                store.attach(key, &now, sealed).await?;
+                logs.keep_vectors(key, &now, sealed).await?;
             }
         }
         Ok(next)

@@ -2,21 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use super::Recall;
 use super::embedder::Embedder;
 use super::follow::{Followed, UserIndex};
 use super::index::Index;
-use super::source::PAGE;
+use super::{Logs, Recall};
 use crate::entry::Seq;
 use crate::error::Result;
 
 /// How often searches remind the backlog of what is missing.
 const NUDGE_EVERY: Duration = Duration::from_secs(1);
+const VECTORS_AT_ONCE: usize = 1000;
 
 impl Recall {
     /// Reads the missing vectors of the logs that have `changed`, and asks for those not made yet.
     pub(super) async fn follow_vectors(
         &self,
+        logs: &dyn Logs,
         held: &mut UserIndex,
         changed: impl Fn(&str) -> bool,
     ) -> Result<()> {
@@ -32,7 +33,7 @@ impl Recall {
         }
         for followed in held.logs.values() {
             if index.unembedded(followed.log) > 0 && (resized || changed(&followed.key.id)) {
-                self.read_vectors(embedder, index, followed).await?;
+                read_vectors(logs, embedder, index, followed).await?;
             }
             if nudges && let Some(first) = missing(index, followed).next() {
                 self.wrote(&followed.key, first - 1);
@@ -44,28 +45,28 @@ impl Recall {
         }
         Ok(())
     }
+}
 
-    async fn read_vectors(
-        &self,
-        embedder: &Embedder,
-        index: &mut Index,
-        followed: &Followed,
-    ) -> Result<()> {
-        for seqs in Vec::from_iter(missing(index, followed)).chunks(PAGE as usize) {
-            let before = index.unembedded(followed.log);
-            let stored = self.store.attachments(&followed.key, seqs).await?;
-            for (&seq, stored) in seqs.iter().zip(stored) {
-                index.set_vector(followed.log, seq, |doc| {
-                    embedder.unseal(&doc.text, stored.as_ref()?)
-                });
-            }
-            // A log is embedded from its start, and each step of that comes as a change.
-            if index.unembedded(followed.log) == before {
-                break;
-            }
+async fn read_vectors(
+    logs: &dyn Logs,
+    embedder: &Embedder,
+    index: &mut Index,
+    followed: &Followed,
+) -> Result<()> {
+    for seqs in Vec::from_iter(missing(index, followed)).chunks(VECTORS_AT_ONCE) {
+        let before = index.unembedded(followed.log);
+        let stored = logs.vectors(&followed.key, followed.archived, seqs).await?;
+        for (&seq, stored) in seqs.iter().zip(stored) {
+            index.set_vector(followed.log, seq, |doc| {
+                embedder.unseal(&doc.text, stored.as_ref()?)
+            });
         }
-        Ok(())
+        // A log is embedded from its start, and each step of that comes as a change.
+        if index.unembedded(followed.log) == before {
+            break;
+        }
     }
+    Ok(())
 }
 
 /// The seqs of the log's texts that have no vector.

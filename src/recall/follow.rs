@@ -1,6 +1,7 @@
 //! Bringing a user's index up to date with the store, by what changed since the last search.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,13 +11,13 @@ use tokio::sync::OwnedMutexGuard;
 use super::Recall;
 use super::index::{Doc, Index, LogId};
 use super::memory::LogMetadata;
-use super::source::{self, Lineage, PAGE};
-use crate::entry::{Entry, Seq};
+use super::source::{self, Lineage, LogState, Logs};
+use crate::archive::CopyId;
+use crate::entry::{EVERY_SEQ, Entry, Seq};
 use crate::error::Result;
 use crate::ids::{SessionKey, UserKey};
 use crate::op::{OpId, now_ms};
-use crate::record::Record;
-use crate::store::{Guard, Head, Side};
+use crate::store::{Guard, Head};
 use crate::work::{compute, retrying};
 
 /// The change feed does not tell of a session that Redis evicted; a new listing does.
@@ -47,6 +48,7 @@ pub struct Followed {
     pub log: LogId,
     pub key: SessionKey,
     pub tags: Vec<String>,
+    pub archived: Option<CopyId>,
     seen: Seen,
 }
 
@@ -58,12 +60,17 @@ struct Seen {
     last: Option<(Seq, OpId)>,
 }
 
-/// A log as it is now: what was indexed through the seq `kept`, then `docs`.
+impl Seen {
+    fn last_outside(self, spans: &[RangeInclusive<Seq>]) -> Option<(Seq, OpId)> {
+        (self.last).filter(|(seq, _)| !spans.iter().any(|seqs| seqs.contains(seq)))
+    }
+}
+
+/// A log as it is now: what was indexed, but for the spans of seqs that were read.
 struct Update {
-    seen: Seen,
-    record: Record,
-    kept: Seq,
-    docs: Vec<Doc>,
+    state: LogState,
+    last: Option<(Seq, OpId)>,
+    spans: Vec<(RangeInclusive<Seq>, Vec<Doc>)>,
 }
 
 impl UserIndex {
@@ -72,9 +79,24 @@ impl UserIndex {
         per_user + per_log * self.logs.len() + self.index.bytes()
     }
 
+    /// The logs that a listing does not show to be as they were indexed.
+    fn differing_logs(&mut self, listed: HashMap<String, Head>) -> HashSet<Arc<str>> {
+        let mut differing: HashSet<Arc<str>> = self.logs.keys().cloned().collect();
+        for (id, head) in listed {
+            match self.logs.get_mut(&*id) {
+                Some(log) if Guard::exactly(&log.seen.head).admits(&head) => {
+                    log.seen.head = head;
+                    differing.remove(&*id)
+                }
+                _ => differing.insert(id.into()),
+            };
+        }
+        differing
+    }
+
     fn apply(&mut self, key: SessionKey, update: Option<Update>) {
         if key.is_memory_log() {
-            let metadata = update.as_ref().map(|it| LogMetadata::of(&it.record));
+            let metadata = update.as_ref().map(|it| LogMetadata::of(&it.state.record));
             self.given_dimensions = metadata.and_then(|metadata| metadata.dimensions);
         }
         let known = self.logs.remove(&key.id).map(|followed| followed.log);
@@ -82,12 +104,19 @@ impl UserIndex {
             return known.into_iter().for_each(|log| self.index.remove_log(log));
         };
         let log = known.unwrap_or_else(|| self.index.add_log(!key.is_memory_log()));
-        self.index.replace_after(log, update.kept, update.docs);
+        for (seqs, docs) in update.spans {
+            self.index.replace(log, seqs, docs);
+        }
         let followed = Followed {
             log,
             key,
-            tags: update.record.tags,
-            seen: update.seen,
+            tags: update.state.record.tags.clone(),
+            archived: update.state.archived,
+            seen: Seen {
+                head: update.state.head,
+                lineage: Lineage::of(&update.state.record),
+                last: update.last,
+            },
         };
         self.logs.insert(followed.key.id.clone(), followed);
     }
@@ -95,15 +124,22 @@ impl UserIndex {
 
 impl Recall {
     /// The user's index, with every write that was answered before this call.
-    pub(super) async fn current_index(&self, user: &UserKey) -> Result<Locked> {
-        let mut held = self.index_of(user).lock_owned().await;
+    pub(super) async fn current_index(&self, logs: &dyn Logs, user: &UserKey) -> Result<Locked> {
+        let mut held = self.indexes.of(user).lock_owned().await;
         let changes = self.store.changes(user, held.cursor.as_deref()).await?;
         let is_fresh = held.listed_at.is_some_and(|at| at.elapsed() < RELIST_AFTER);
         let written = changes.sessions.filter(|_| is_fresh);
         let relists = written.is_none();
         let mut due: HashSet<Arc<str>> = match written {
             Some(ids) => ids.into_iter().map(Arc::from).collect(),
-            None => self.differing_logs(user, &mut held).await?,
+            None => {
+                let mut differing = held.differing_logs(logs.heads(user).await?);
+                differing.insert(user.memory_log().id);
+                // A session that moved during the listing may be missing from it.
+                let moved = self.store.changes(user, Some(&changes.cursor)).await?;
+                differing.extend(moved.sessions.into_iter().flatten().map(Arc::from));
+                differing
+            }
         };
         // A read may have slid an expiry, which the feed does not tell of.
         let soon = now_ms() + CLOCK_SKEW_MS;
@@ -113,7 +149,7 @@ impl Recall {
         for step in Vec::from_iter(due.iter().cloned()).chunks(LOGS_PER_STEP) {
             let reads = step.iter().map(|id| {
                 let seen = held.logs.get(id).map(|followed| followed.seen);
-                self.read_log(user.session(id), seen)
+                self.read_log(logs, user.session(id), seen)
             });
             let reads = stream::iter(Vec::from_iter(reads)).buffer_unordered(PARALLEL_READS);
             let updates: Vec<_> = reads.try_collect().await?;
@@ -123,11 +159,11 @@ impl Recall {
                 held
             })
             .await;
-            self.weigh(user, held.bytes());
+            self.indexes.weigh(user, held.bytes());
         }
-        self.follow_vectors(&mut held, |id| relists || due.contains(id))
+        self.follow_vectors(logs, &mut held, |id| relists || due.contains(id))
             .await?;
-        self.weigh(user, held.bytes());
+        self.indexes.weigh(user, held.bytes());
         // Last, so that a search that is abandoned half way leaves the rest to the next.
         held.cursor = Some(changes.cursor);
         if relists {
@@ -136,97 +172,75 @@ impl Recall {
         Ok(held)
     }
 
-    /// The logs that a listing does not show to be as they were indexed.
-    async fn differing_logs(
-        &self,
-        user: &UserKey,
-        held: &mut UserIndex,
-    ) -> Result<HashSet<Arc<str>>> {
-        let mut differing: HashSet<Arc<str>> = held.logs.keys().cloned().collect();
-        differing.insert(user.memory_log().id);
-        let mut after = None;
-        loop {
-            let page = self.store.list(user, after.as_ref(), PAGE).await?;
-            after = (page.get(PAGE as usize - 1)).map(|last| last.position.clone());
-            for listed in page {
-                let id = &*listed.position.id;
-                match held.logs.get_mut(id) {
-                    Some(log) if Guard::exactly(&log.seen.head).admits(&listed.head) => {
-                        log.seen.head = listed.head;
-                        differing.remove(id)
-                    }
-                    _ => differing.insert(id.into()),
-                };
-            }
-            if after.is_none() {
-                return Ok(differing);
-            }
-        }
-    }
-
     async fn read_log(
         &self,
+        logs: &dyn Logs,
         key: SessionKey,
         seen: Option<Seen>,
     ) -> Result<(SessionKey, Option<Update>)> {
-        let update = retrying(|| self.try_read_log(&key, seen)).await?;
+        let update = retrying(|| self.try_read_log(logs, &key, seen)).await?;
         Ok((key, update))
     }
 
-    async fn try_read_log(&self, key: &SessionKey, seen: Option<Seen>) -> Result<Option<Update>> {
-        let Some((head, record)) = source::state(&*self.store, key).await? else {
+    async fn try_read_log(
+        &self,
+        logs: &dyn Logs,
+        key: &SessionKey,
+        seen: Option<Seen>,
+    ) -> Result<Option<Update>> {
+        let Some(state) = logs.state(key).await? else {
             return Ok(None);
         };
-        let kept = match seen {
-            Some(seen) => self.still_standing(key, seen, &head, &record).await?,
-            None => 0,
+        let unread = match seen {
+            Some(seen) => unread_spans(logs, key, seen, &state).await?,
+            None => vec![EVERY_SEQ],
         };
-        let mut last = seen
-            .and_then(|seen| seen.last)
-            .filter(|&(seq, _)| seq <= kept);
-        let (mut docs, mut after) = (Vec::new(), kept);
-        while after < head.last_seq {
-            let page = self.store.range(key, &head, Side::After(after), PAGE);
-            let page = page.await?;
-            last = (page.last().map(|entry| (entry.seq, entry.stamp().op))).or(last);
-            after = (page.get(PAGE as usize - 1)).map_or(Seq::MAX, |entry| entry.seq);
-            docs.extend(source::docs(key, page, self.embedder.as_deref()).await);
+        let mut last = seen.and_then(|seen| seen.last_outside(&unread));
+        let mut spans = Vec::new();
+        for seqs in unread {
+            let (mut docs, mut after) = (Vec::new(), seqs.start() - 1);
+            let end = state.head.last_seq.min(*seqs.end());
+            while after < end {
+                let limit = state.head.page().min(end - after);
+                let mut page = logs.entries_after(key, &state, after, limit).await?;
+                after = page.get(limit as usize - 1).map_or(end, |entry| entry.seq);
+                page.retain(|entry| entry.seq <= end);
+                let newest = page.last().map(|entry| (entry.seq, entry.stamp().op));
+                last = last.into_iter().chain(newest).max_by_key(|&(seq, _)| seq);
+                docs.extend(source::docs(key, page, self.embedder.as_deref()).await);
+            }
+            spans.push((seqs, docs));
         }
-        let lineage = Lineage::of(&record);
-        Ok(Some(Update {
-            seen: Seen {
-                head,
-                lineage,
-                last,
-            },
-            record,
-            kept,
-            docs,
-        }))
+        Ok(Some(Update { state, last, spans }))
     }
+}
 
-    /// The seq through which the log is as it was seen.
-    async fn still_standing(
-        &self,
-        key: &SessionKey,
-        seen: Seen,
-        head: &Head,
-        record: &Record,
-    ) -> Result<Seq> {
-        if Guard::exactly(&seen.head).admits(head) {
-            return Ok(head.last_seq);
-        }
-        let kept = (seen.lineage.unchanged_through(record)).min(seen.head.last_seq);
-        let Some((seq, op)) = seen.last.filter(|&(seq, _)| seq <= kept) else {
-            return Ok(kept);
-        };
-        // A failover can lose writes, whose seqs are then used again.
-        let found = self.store.range(key, head, Side::After(seq - 1), 1).await?;
-        let stands = |entry: &Entry| (entry.seq, entry.stamp().op) == (seq, op);
-        Ok(if found.first().is_some_and(stands) {
-            kept
-        } else {
-            0
-        })
+/// The seqs that were edited or appended since the log was seen.
+async fn unread_spans(
+    logs: &dyn Logs,
+    key: &SessionKey,
+    seen: Seen,
+    state: &LogState,
+) -> Result<Vec<RangeInclusive<Seq>>> {
+    let LogState { head, record, .. } = state;
+    if Guard::exactly(&seen.head).admits(head) {
+        return Ok(Vec::new());
     }
+    let appended = seen.head.last_seq.min(head.last_seq) + 1;
+    let spans = match seen.lineage.edited(record) {
+        Some(edited) if *edited.end() >= appended - 1 => {
+            vec![appended.min(*edited.start())..=Seq::MAX]
+        }
+        edited => edited.into_iter().chain([appended..=Seq::MAX]).collect(),
+    };
+    let Some((seq, op)) = seen.last_outside(&spans) else {
+        return Ok(spans);
+    };
+    // A failover can lose writes, whose seqs are then used again.
+    let found = logs.entries_after(key, state, seq - 1, 1).await?;
+    let stands = |entry: &Entry| (entry.seq, entry.stamp().op) == (seq, op);
+    Ok(match found.first().is_some_and(stands) {
+        true => spans,
+        false => vec![EVERY_SEQ],
+    })
 }

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Recall;
 use super::embedder::Failure;
 use super::follow::{Followed, UserIndex};
 use super::index::{Doc, LogId, Query};
 use super::vector::{Numbers, Vector};
+use super::{Logs, Recall};
 use crate::entry::Seq;
 use crate::error::{Error, Result};
 use crate::ids::{SessionKey, UserKey};
@@ -97,6 +97,7 @@ enum HitKind {
 impl Recall {
     pub async fn search(
         &self,
+        logs: &dyn Logs,
         user: &UserKey,
         mut search: Search,
         shown: Option<Shown>,
@@ -110,7 +111,7 @@ impl Recall {
         if let Some(numbers) = &search.vector {
             numbers.check_length(self.model_dimensions().await, self.model())?;
         }
-        let held = self.current_index(user).await?;
+        let held = self.current_index(logs, user).await?;
         if let Some(numbers) = search.vector.as_ref().filter(|_| self.embedder.is_none()) {
             numbers.check_length(held.given_dimensions, None)?;
         }

@@ -1,22 +1,66 @@
 //! Reading a log's entries as the texts to search and embed.
 
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
 use serde::Deserialize;
 
 use super::embedder::Embedder;
 use super::index::Doc;
 use super::memory::Memory;
 use super::vector::Numbers;
-use crate::entry::{Entry, Seq};
+use crate::archive::CopyId;
+use crate::entry::{EVERY_SEQ, Entry, Seq};
 use crate::error::Result;
-use crate::ids::SessionKey;
+use crate::ids::{SessionKey, UserKey};
 use crate::message;
 use crate::op::OpId;
 use crate::record::Record;
-use crate::store::{Head, Store, TailRead};
+use crate::store::Head;
 use crate::work::compute;
 
-/// Entries read at a time.
-pub const PAGE: u32 = 1000;
+/// A user's sessions and memory log, wherever they are kept. No read slides an expiry.
+#[async_trait]
+pub trait Logs: Send + Sync {
+    /// Of the sessions, by id. One that is restored during the call may be missing.
+    async fn heads(&self, user: &UserKey) -> Result<HashMap<String, Head>>;
+
+    async fn state(&self, key: &SessionKey) -> Result<Option<LogState>>;
+
+    /// Oldest first. `Error::Stale` if the log has been edited or moved since `state`.
+    async fn entries_after(
+        &self,
+        key: &SessionKey,
+        state: &LogState,
+        after: Seq,
+        limit: u32,
+    ) -> Result<Vec<Entry>>;
+
+    /// What is kept for each of `seqs`, which are in order.
+    async fn vectors(
+        &self,
+        key: &SessionKey,
+        archived: Option<CopyId>,
+        seqs: &[Seq],
+    ) -> Result<Vec<Option<Bytes>>>;
+
+    /// It counts as a change in the store's feed.
+    async fn keep_vectors(
+        &self,
+        key: &SessionKey,
+        state: &LogState,
+        vectors: Vec<(Seq, Bytes)>,
+    ) -> Result<()>;
+}
+
+pub struct LogState {
+    pub head: Head,
+    pub record: Arc<Record>,
+    pub archived: Option<CopyId>,
+}
 
 /// Which log was read, and after how many edits.
 #[derive(Clone, Copy)]
@@ -33,27 +77,13 @@ impl Lineage {
         }
     }
 
-    /// What was read then still stands up to this seq, in the log that has the record `now`.
-    pub fn unchanged_through(self, now: &Record) -> Seq {
+    /// The seqs that may no longer be as they were read, in the log that has the record `now`.
+    pub fn edited(self, now: &Record) -> Option<RangeInclusive<Seq>> {
         match self.incarnation == now.incarnation {
-            true => now.edits.unchanged_through(self.edits),
-            false => 0,
+            true => now.edits.since(self.edits),
+            false => Some(EVERY_SEQ),
         }
     }
-}
-
-/// The log's head and record, without sliding its expiry.
-pub async fn state(store: &dyn Store, key: &SessionKey) -> Result<Option<(Head, Record)>> {
-    let read = TailRead {
-        entries: 0,
-        known: None,
-        touch: false,
-    };
-    let Some(tail) = store.tail(key, read).await? else {
-        return Ok(None);
-    };
-    let record = Record::decode(&tail.record.unwrap_or_default())?;
-    Ok(Some((tail.head, record)))
 }
 
 /// The docs of those entries that hold any text.

@@ -95,17 +95,15 @@ impl Change {
         }
 
         let first_removed = remove.as_ref().map(|removal| removal.first);
-        let lowest = replace
-            .iter()
-            .map(|entry| entry.seq)
-            .chain(first_removed)
-            .min();
-        if self.record.is_none() && lowest.is_none() && !self.clear {
+        let removed = remove.iter().flat_map(|it| [it.first, it.last]);
+        let touched = replace.iter().map(|entry| entry.seq).chain(removed);
+        let span = touched.clone().min().zip(touched.max());
+        if self.record.is_none() && span.is_none() && !self.clear {
             return None;
         }
         let mut record = (self.record.take()).unwrap_or_else(|| Record::clone(&snapshot.record));
-        if let Some(seq) = lowest {
-            record.edits.note(seq);
+        if let Some((lowest, highest)) = span {
+            record.edits.note(lowest, highest);
         }
         if !self.background {
             let emptied = remove

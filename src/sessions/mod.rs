@@ -16,6 +16,7 @@ mod memories;
 mod read;
 mod recalled;
 mod remember;
+mod searched;
 mod settings;
 mod shelf;
 mod snapshot;
@@ -82,6 +83,7 @@ impl Sessions {
             this: this.clone(),
         });
         sessions.start_archive_work();
+        sessions.recall.start_embedding(sessions.this.clone());
         Ok(sessions)
     }
 }

@@ -55,7 +55,7 @@ impl Sessions {
             ..Search::default()
         };
         let session = key.clone();
-        let found = (self.recall).search(&key.user, search, Some(Shown { session, seqs }));
+        let found = (self.recall).search(self, &key.user, search, Some(Shown { session, seqs }));
         let hits = found.await?.hits;
         let counted = |hit: &Hit| Recalled {
             json: json::to_raw(hit),

@@ -55,7 +55,8 @@ pub trait Store: Send + Sync {
         receipt: Option<Receipt>,
     ) -> Result<Written>;
 
-    /// Whether there was a session to delete. [`Error::Stale`] if the guard fails.
+    /// Whether there was a session to delete. [`Error::Stale`] if the guard fails. It is a change
+    /// even if there was none, which is how search hears that an archived session is gone.
     async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool>;
 
     /// The user's sessions after a position, last active first. Fewer than `limit` is the end.
@@ -84,6 +85,9 @@ pub trait Store: Send + Sync {
     /// The sessions, memory log included, that were written, published or deleted since `cursor`.
     /// Expiry is not a change. Changes are only recorded for users that were asked about lately.
     async fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Result<Changes>;
+
+    /// Records a change that was made outside the store, to a session in the archive.
+    async fn announce(&self, key: &SessionKey) -> Result<()>;
 
     /// The session's receipts. Some may have lapsed.
     async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>>;

@@ -6,15 +6,15 @@ on_every_store!(
     a_text_edited_while_it_is_embedded_gets_its_own_vector,
 );
 
-const TEXTS: [&str; 3] = ["I drive a sedan", "We have a beagle", "ramen tonight"];
+pub const TEXTS: [&str; 3] = ["I drive a sedan", "We have a beagle", "ramen tonight"];
 
-async fn start_chat(service: &Service) {
+pub async fn start_chat(service: &Service) {
     let entries = TEXTS.map(|text| entry(&text[..1], text));
     service.create_chat(json!({"entries": entries})).await;
 }
 
 /// The best hit once every text has its vector.
-async fn best(service: &Service, query: &str) -> Value {
+pub async fn best(service: &Service, query: &str) -> Value {
     let mut answer = Value::Null;
     eventually("every text is embedded", async || {
         answer = service.post(SEARCH, json!({"query": query})).await.ok();
@@ -152,8 +152,12 @@ async fn another_model_embeds_every_text_again() {
 async fn a_model_in_process_loads_by_hub_name_and_from_a_folder() {
     let (backend, name) = (Backend::memory(), "sentence-transformers/all-MiniLM-L6-v2");
     for model in [name, &format!("data/models/{name}")] {
-        let service = backend.start_with(&[("EMBEDDING__MODEL", model)]);
+        // So the first search waits for the download.
+        let patient = ("EMBEDDING__QUERY_TIMEOUT_MS", "300000");
+        let service = backend.start_with(&[("EMBEDDING__MODEL", model), patient]);
         start_chat(&service).await;
+        let first = service.post(SEARCH, json!({"query": "dog"})).await.ok();
+        assert_eq!(first["ranking"], "hybrid", "{}", service.log());
         assert_eq!(best(&service, "automobile").await, TEXTS[0]);
         assert_eq!(best(&service, "dog").await, TEXTS[1]);
     }

@@ -33,6 +33,7 @@ mod overload;
 mod replicas;
 mod route_walk;
 mod search;
+mod search_archived;
 mod sessions;
 mod startup;
 mod summaries;

@@ -8,12 +8,19 @@ on_every_store!(
     the_context_recalls_from_outside_its_window,
 );
 
-async fn holding(service: &Service, word: &str) -> Vec<String> {
+pub async fn holding(service: &Service, word: &str) -> Vec<String> {
     let texts = found(service, json!({"query": word, "limit": 1000})).await;
     let mut texts: Vec<String> = serde_json::from_value(texts).unwrap();
     texts.retain(|text| text.contains(word));
     texts.sort();
     texts
+}
+
+pub async fn index_bytes(service: &Service) -> u64 {
+    let metrics = service.get("/metrics").await.text;
+    let mut lines = metrics.lines();
+    let bytes = lines.find_map(|line| line.strip_prefix("threadkeep_search_index_bytes "));
+    bytes.unwrap().parse().unwrap()
 }
 
 async fn every_write_shows_in_the_next_search_on_any_replica(backend: &Backend) {
@@ -194,16 +201,26 @@ async fn indexes_make_room_and_are_built_again() {
             .post(&format!("{user}/search"), json!({"query": "笔记本"}))
             .await;
         assert_eq!(each(&answer.ok()["hits"], "/text"), json!([text]));
-        let metrics = service.get("/metrics").await.text;
-        let size = |line: &str| {
-            line.strip_prefix("threadkeep_search_index_bytes ")?
-                .parse()
-                .ok()
-        };
-        sizes.push(metrics.lines().find_map(size).unwrap_or(0u64));
+        sizes.push(index_bytes(&service).await);
     }
     assert!(
         sizes.iter().all(|&size| size > 0 && size == sizes[0]),
         "{sizes:?}"
     );
+}
+
+#[tokio::test]
+async fn an_idle_index_is_dropped() {
+    let backend = Backend::memory();
+    let service = backend.start_with(&[("SEARCH__IDLE_SECONDS", "1")]);
+    service
+        .create_chat(json!({"messages": [user("tea")]}))
+        .await;
+    for _ in 0..2 {
+        assert_eq!(holding(&service, "tea").await, ["tea"]);
+        eventually("the index is dropped", async || {
+            index_bytes(&service).await == 0
+        })
+        .await;
+    }
 }

@@ -6,7 +6,7 @@
 use indexmap::IndexMap;
 
 use super::vocabulary::TermId;
-use super::{Index, NONE, words};
+use super::{Index, NONE, cues, words};
 
 const SATURATION: f32 = 1.0;
 const LENGTH_DAMPING: f32 = 0.4;
@@ -33,12 +33,18 @@ pub struct Matches {
     exact_terms: Vec<u8>,
     asked_terms: usize,
     terms: Vec<TermId>,
+    /// Empty unless the query asks for a time.
+    tells_time: Vec<bool>,
 }
 
 impl Matches {
     /// Whether the doc itself holds every word asked for.
     pub fn is_complete(&self, doc: usize) -> bool {
         usize::from(self.exact_terms[doc]) == self.asked_terms.max(1)
+    }
+
+    pub fn tells_the_time_asked_for(&self, doc: usize) -> bool {
+        self.tells_time.get(doc) == Some(&true)
     }
 
     pub fn asks_for(&self, term: TermId) -> bool {
@@ -90,6 +96,10 @@ impl Index {
             exact_terms: vec![0; self.docs.len()],
             asked_terms: stems.len(),
             terms: terms.iter().filter_map(|term| term.exact).collect(),
+            tells_time: match cues::asks_for_a_time(query) {
+                true => self.holders_of_any(cues::TIME_WORDS),
+                false => Vec::new(),
+            },
         };
         let total_length = self.logs.iter().map(|log| log.length).sum::<u64>();
         let mean_length = total_length.max(1) as f32 / self.live.max(1) as f32;
@@ -132,6 +142,16 @@ impl Index {
             }
         }
         matches
+    }
+
+    fn holders_of_any(&self, words: &str) -> Vec<bool> {
+        let mut holds = vec![false; self.docs.len()];
+        let stems = stems(words);
+        let terms = stems.keys().filter_map(|stem| self.vocabulary.term(stem));
+        for posting in terms.flat_map(|term| self.vocabulary.postings(term)) {
+            holds[posting.doc()] = true;
+        }
+        holds
     }
 
     fn rarest_terms(&self, stems: &IndexMap<String, f32>) -> Vec<Term> {

@@ -1,5 +1,6 @@
 //! One user's texts, arranged for search. Pure: it is told what changed, and asked what matches.
 
+mod cues;
 mod keywords;
 mod rank;
 #[cfg(test)]
@@ -8,12 +9,13 @@ mod vocabulary;
 mod words;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 pub use rank::{Query, Ranked};
 use vocabulary::{TermId, Vocabulary};
 
 use super::vector::Vector;
-use crate::entry::Seq;
+use crate::entry::{EVERY_SEQ, Seq};
 
 /// Stands for no neighbour and for no term.
 const NONE: u32 = u32::MAX;
@@ -56,6 +58,7 @@ struct Place {
     length: u32,
     speaker: TermId,
     asks: bool,
+    is_specific: bool,
 }
 
 #[derive(Default)]
@@ -93,14 +96,15 @@ impl Index {
     }
 
     pub fn remove_log(&mut self, log: LogId) {
-        self.replace_after(log, 0, Vec::new());
+        self.replace(log, EVERY_SEQ, Vec::new());
         self.free_logs.push(log);
     }
 
-    /// Makes `docs`, which are in order of seq, all that `log` holds after the seq `kept`. Those
-    /// that it held already are not indexed again, and keep their vectors.
-    pub fn replace_after(&mut self, log: LogId, kept: Seq, docs: Vec<Doc>) {
-        let from = self.position_after(log, kept);
+    /// Makes `docs`, which are in order of seq, all that `log` holds among `seqs`. Those that it
+    /// held already are not indexed again, and keep their vectors.
+    pub fn replace(&mut self, log: LogId, seqs: RangeInclusive<Seq>, docs: Vec<Doc>) {
+        let [from, to] = [seqs.start() - 1, *seqs.end()].map(|seq| self.position_after(log, seq));
+        let later = self.logs[log].docs.split_off(to);
         let mut held: BTreeMap<Seq, u32> = (self.logs[log].docs.drain(from..))
             .map(|number| (self.docs[number as usize].seq, number))
             .collect();
@@ -124,6 +128,7 @@ impl Index {
             };
             self.logs[log].docs.push(number);
         }
+        self.logs[log].docs.extend(later);
         held.into_values().for_each(|number| self.remove(number));
         self.link(log, from);
         if self.removed_bytes > self.doc_bytes {
@@ -188,7 +193,7 @@ impl Index {
                 length += 1;
             });
         }
-        let names_speaker = doc.name.is_some() || words::speaker_label(&doc.text).is_some();
+        let names_speaker = doc.name.is_some() || cues::has_speaker_label(&doc.text);
         self.places.push(Place {
             log: log as u32,
             previous: NONE,
@@ -196,7 +201,8 @@ impl Index {
             position: 0,
             length,
             speaker: if names_speaker { first_term } else { NONE },
-            asks: doc.text.contains(['?', '？', '؟']),
+            asks: cues::asks(&doc.text),
+            is_specific: cues::is_specific(&doc.text),
         });
         self.logs[log].length += u64::from(length);
         self.logs[log].unembedded += usize::from(doc.vector.is_none());
@@ -248,7 +254,7 @@ impl Index {
             let take = |&number: &u32| std::mem::take(&mut old.docs[number as usize]);
             let docs = log.docs.iter().map(take).collect();
             let log = self.add_log(log.is_conversation);
-            self.replace_after(log, 0, docs);
+            self.replace(log, EVERY_SEQ, docs);
         }
         self.free_logs = old.free_logs;
     }

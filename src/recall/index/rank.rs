@@ -1,14 +1,14 @@
 //! From keyword scores and cosines to the best hits.
 
 use super::keywords::Matches;
-use super::{Doc, Index, LogId, NONE, Place};
+use super::{Doc, Index, LogId, NONE};
 use crate::recall::vector::Vector;
 
 /// Keyword scores and similarities are each scaled so that the best is 1, then added up.
 const SIMILARITY_WEIGHT: f32 = 0.4;
 /// What the similarity of the message before, and of the one after, counts for.
 const NEIGHBOUR_SIMILARITY: [f32; 2] = [0.4, 0.25];
-/// Enough to put a text that holds the whole query ahead of its neighbours, whatever their priors.
+/// Puts a text that holds the whole query ahead of its neighbours, though their priors be higher.
 const COMPLETE_MATCH: f32 = 1.5;
 
 /// "Thanks!" seldom holds the answer. Past a sentence or two, length says no more.
@@ -18,6 +18,9 @@ const SUBSTANTIAL_WORDS: u32 = 24;
 const OPENING_BOOST: f32 = 0.25;
 /// What is asked about someone was mostly said by them.
 const SPEAKER_BOOST: f32 = 0.5;
+/// Facts come with names and numbers, and the answer to "when" with a word of time.
+const SPECIFIC_BOOST: f32 = 0.2;
+const TIME_BOOST: f32 = 0.4;
 
 pub struct Query<'a> {
     pub text: Option<&'a str>,
@@ -91,7 +94,7 @@ impl Index {
             let evidence = matches.scores[doc] / best
                 + SIMILARITY_WEIGHT * meaning
                 + boost(matches.is_complete(doc), COMPLETE_MATCH);
-            (evidence > 0.0).then(|| (doc, evidence * self.prior(place, matches)))
+            (evidence > 0.0).then(|| (doc, evidence * self.prior(doc, matches)))
         };
         candidates.iter().filter_map(score).collect()
     }
@@ -113,7 +116,8 @@ impl Index {
     }
 
     /// How likely a text is to be an answer, whatever its score.
-    fn prior(&self, place: &Place, matches: &Matches) -> f32 {
+    fn prior(&self, doc: usize, matches: &Matches) -> f32 {
+        let place = &self.places[doc];
         let substance = match self.logs[place.log as usize].is_conversation {
             true => place.length.min(SUBSTANTIAL_WORDS) as f32 / SUBSTANTIAL_WORDS as f32,
             // Someone chose to keep it.
@@ -122,6 +126,8 @@ impl Index {
         (1.0 + SUBSTANCE_BOOST * substance)
             * (1.0 + OPENING_BOOST / (1 + place.position) as f32)
             * (1.0 + boost(matches.asks_for(place.speaker), SPEAKER_BOOST))
+            * (1.0 + boost(place.is_specific, SPECIFIC_BOOST))
+            * (1.0 + boost(matches.tells_the_time_asked_for(doc), TIME_BOOST))
     }
 }
 

@@ -14,7 +14,7 @@ fn index_of(conversations: &[&[&str]]) -> Index {
     for texts in conversations {
         let log = index.add_log(true);
         let docs = (1..).zip(*texts).map(|(seq, text)| doc(seq, text));
-        index.replace_after(log, 0, docs.collect());
+        index.replace(log, EVERY_SEQ, docs.collect());
     }
     index
 }
@@ -43,6 +43,13 @@ fn other_forms_of_a_word_match() {
     assert_eq!(found(&index, "the who"), ["The Who"]);
     assert_eq!(found(&index, "who is the zebra"), [""; 0]);
     assert_eq!(found(&index, "?!"), [""; 0]);
+}
+
+#[test]
+fn irregular_forms_match() {
+    let index = index_of(&[&["I bought a kayak"], &["the children's room"]]);
+    assert_eq!(found(&index, "buying"), ["I bought a kayak"]);
+    assert_eq!(found(&index, "child"), ["the children's room"]);
 }
 
 #[test]
@@ -83,6 +90,13 @@ fn what_is_asked_about_someone_favours_what_they_said() {
 }
 
 #[test]
+fn a_question_of_when_favours_a_text_that_tells_a_time() {
+    let index = index_of(&[&["we moved house yesterday"], &["we moved house"]]);
+    assert_eq!(found(&index, "why did we move")[0], "we moved house");
+    assert!(found(&index, "When did we move")[0].ends_with("yesterday"));
+}
+
+#[test]
 fn a_vector_finds_what_shares_no_word_with_the_query() {
     let mut index = index_of(&[&["the weather is fine", "my sedan", "lunch was good"]]);
     for (seq, numbers) in [(1, [0.1, 1.0]), (2, [1.0, 0.0]), (3, [0.0, 1.0])] {
@@ -109,18 +123,26 @@ fn an_index_kept_by_increments_ranks_like_a_fresh_one() {
         let docs = &mut logs[log];
         let at = random.usize(..=docs.len());
         let kept = docs[..at].last().map_or(0, |doc| doc.seq);
-        match random.u8(..8) {
-            0 => docs.truncate(at),
-            1 if at < docs.len() => drop(docs.remove(at)),
-            2 if at < docs.len() => docs[at] = doc(docs[at].seq, &text),
-            _ => docs.push(doc(step, &text)),
-        }
-        index.replace_after(log, kept, docs[at..].to_vec());
+        let only = docs.get(at).map_or(step, |doc| doc.seq);
+        let last = match random.u8(..8) {
+            0 => {
+                docs.truncate(at);
+                Seq::MAX
+            }
+            1 if at < docs.len() => docs.remove(at).seq,
+            2 if at < docs.len() => std::mem::replace(&mut docs[at], doc(only, &text)).seq,
+            _ => {
+                docs.push(doc(step, &text));
+                step
+            }
+        };
+        let changed = docs[at..].iter().filter(|doc| doc.seq <= last);
+        index.replace(log, kept + 1..=last, changed.cloned().collect());
 
         let mut fresh = Index::default();
         for (log, docs) in logs.iter().enumerate() {
             fresh.add_log(log > 0);
-            fresh.replace_after(log, 0, docs.clone());
+            fresh.replace(log, EVERY_SEQ, docs.clone());
             assert_eq!(index.unembedded(log), docs.len());
         }
         let [followed, built] = [&index, &fresh].map(|index| {

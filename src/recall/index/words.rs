@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
 /// Longer runs are encoded data, which nobody types into a search.
 const MAX_WORD_BYTES: usize = 128;
-const MAX_LABEL_BYTES: usize = 32;
 
 /// Calls `visit` with each word of `text`, in lower case and without accents.
 ///
@@ -79,21 +78,27 @@ pub fn is_fragment(word: &str) -> bool {
     word.starts_with(is_unspaced) && word.graphemes(true).count() == 1
 }
 
+/// A stemmer only removes endings, so "bought" is first made "buy": questions and their answers
+/// often differ in just that way.
 pub fn stem(word: &str) -> Cow<'_, str> {
-    Stemmer::create(Algorithm::English).stem(word)
+    static BASE_FORMS: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        let lines = include_str!("irregular.txt").lines();
+        (lines.filter_map(|line| line.split_once(' ')))
+            .flat_map(|(base, forms)| forms.split(' ').map(move |form| (form, base)))
+            .collect()
+    });
+    let base = BASE_FORMS.get(without_possessive(word));
+    Stemmer::create(Algorithm::English).stem(base.copied().unwrap_or(word))
 }
 
 pub fn is_stop_word(word: &str) -> bool {
     static STOP_WORDS: LazyLock<HashSet<&str>> =
         LazyLock::new(|| stop_words::get("en").iter().copied().collect());
-    STOP_WORDS.contains(word.strip_suffix("'s").unwrap_or(word))
+    STOP_WORDS.contains(without_possessive(word))
 }
 
-/// The name in `Ada: hello`, which is how group chats and transcripts say who speaks.
-pub fn speaker_label(text: &str) -> Option<&str> {
-    let opening = &text[..text.floor_char_boundary(MAX_LABEL_BYTES)];
-    let (label, _) = opening.split_once(": ").or(opening.split_once('：'))?;
-    (label.split_whitespace().count() <= 2).then_some(label)
+fn without_possessive(word: &str) -> &str {
+    word.strip_suffix("'s").unwrap_or(word)
 }
 
 #[cfg(test)]
@@ -124,12 +129,5 @@ mod tests {
         assert_eq!(words("看电影，好"), "看 电 看电 影 电影 好");
         assert_eq!(words("東京タワー"), "東 京 東京 タ 京タ ワ タワ ー ワー");
         assert_eq!(words("iPhone을 서울"), "iphone 을 서 울 서울");
-    }
-
-    #[test]
-    fn a_label_is_a_short_name_before_a_colon() {
-        assert_eq!(speaker_label("Ada King: hello"), Some("Ada King"));
-        assert_eq!(speaker_label("here is the list: one"), None);
-        assert_eq!(speaker_label("https://example.com"), None);
     }
 }

@@ -13,6 +13,8 @@ use crate::record::{Record, Transit};
 use crate::sessions::{Sessions, Snapshot, Unpublished, Want, retrying};
 use crate::store::{Guard, Head, Image, Receipt, Written};
 
+const VECTORS_AT_ONCE: usize = 256;
+
 impl Sessions {
     /// Copies the session, verifies the copy, and only then removes the hot one.
     pub async fn move_to_archive(&self, key: &SessionKey) -> Result<Arc<Snapshot>> {
@@ -107,6 +109,7 @@ impl Sessions {
         if entries.len() != head.count as usize {
             return Err(Error::damaged("archive copy"));
         }
+        let seqs = Vec::from_iter(entries.iter().map(|entry| entry.seq));
         let image = Image {
             head,
             record: record.encode(),
@@ -115,15 +118,31 @@ impl Sessions {
         if let Written::Applied { head, .. } = self.store.publish(key, image, false, None).await? {
             METRICS.sessions_restored.inc();
             self.watch_new(key);
+            // What a failure leaves behind is embedded again.
+            let _ = self.return_vectors(key, copy, &head, &seqs).await;
             let marked = Snapshot::new(key, head, record, Vec::new());
             self.finish_move(key, &marked).await?;
-            // Vectors are not archived.
             self.recall.wrote(key, 0);
         }
         match self.open_hot(key, want, true).await {
             Err(Error::SessionNotFound) => Err(Error::Stale),
             hot => hot,
         }
+    }
+
+    async fn return_vectors(
+        &self,
+        key: &SessionKey,
+        copy: CopyId,
+        marked: &Head,
+        seqs: &[Seq],
+    ) -> Result<()> {
+        for some in seqs.chunks(VECTORS_AT_ONCE) {
+            if let Some(vectors) = self.vectors_to_carry(key, Some(copy), some).await? {
+                self.store.attach(key, marked, vectors).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Like [`Self::publish`], for an id that the archive may hold.

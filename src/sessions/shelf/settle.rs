@@ -121,6 +121,10 @@ impl Sessions {
             if !archive.add(copy, &page).await? {
                 return Ok(None);
             }
+            let seqs = Vec::from_iter(page.iter().map(|entry| entry.seq));
+            if let Some(vectors) = self.vectors_to_carry(key, None, &seqs).await? {
+                archive.attach(copy, vectors).await?;
+            }
             copied = page.last().map_or(snapshot.head.last_seq, |last| last.seq);
         }
         Ok(Some(copied))

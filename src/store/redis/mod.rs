@@ -222,6 +222,15 @@ impl Store for RedisStore {
         })
     }
 
+    async fn announce(&self, key: &SessionKey) -> Result<()> {
+        let keys = Keys::of_session(&self.prefix, key);
+        let call = |sending| {
+            let mut call = keys.session_call(&scripts::ANNOUNCE, sending);
+            call.arg(&*key.id).take()
+        };
+        self.link.one("announce", 0, call).await
+    }
+
     async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
         let hash = Keys::of_session(&self.prefix, key).receipts();
         let fields: Vec<(Vec<u8>, Vec<u8>)> = self

@@ -26,6 +26,7 @@ script!(DELETE, "user", "session", "delete");
 script!(RANK, "user", "session", "rank");
 script!(LOCATE, "user", "session", "locate");
 script!(ATTACH, "user", "session", "attach");
+script!(ANNOUNCE, "user", "session", "announce");
 script!(CLAIM, "user", "session", "claim");
 
 /// How a script is sent: by its hash, or whole once a server has said that it doesn't know it.

@@ -342,6 +342,11 @@ impl Store for SqliteStore {
         Ok(self.recent.changes(user, cursor))
     }
 
+    async fn announce(&self, key: &SessionKey) -> Result<()> {
+        self.recent.announce(key);
+        Ok(())
+    }
+
     async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
         let user = key.user.clone();
         let read = move |db: &Connection, row: Row| rows::receipts(db, &user, row.id);

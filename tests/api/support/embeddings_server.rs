@@ -39,10 +39,14 @@ impl EmbeddingsServer {
     }
 
     pub fn serve(&self, backend: &Backend, model: &str) -> Service {
-        backend.start_with(&[
+        backend.start_with(&self.settings(model))
+    }
+
+    pub fn settings<'a>(&'a self, model: &'a str) -> [(&'a str, &'a str); 2] {
+        [
             ("EMBEDDING__BASE_URL", &self.url),
             ("EMBEDDING__MODEL", model),
-        ])
+        ]
     }
 
     pub fn times_asked(&self, text: &str) -> usize {
