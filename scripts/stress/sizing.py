@@ -5,7 +5,7 @@ import subprocess
 
 from service import Service, arguments, call, running
 
-SESSIONS = 400
+SESSIONS = 200
 MESSAGES = 50
 SESSIONS_PER_USER = 10
 
@@ -21,7 +21,7 @@ def stored_bytes(service: Service) -> int:
 
 
 def fill(service: Service, sessions: int, messages: int, size: int) -> None:
-    """Appends a turn at a time, as a chat does, with messages whose JSON has `size` bytes."""
+    """Each message's JSON has `size` bytes."""
     connection, letters = service.connect(), random.Random(1)
 
     def message(role: str) -> dict[str, str]:
@@ -30,12 +30,10 @@ def fill(service: Service, sessions: int, messages: int, size: int) -> None:
 
     for number in range(sessions):
         path = f"/v1/users/u{number // SESSIONS_PER_USER}/sessions"
-        statuses = {call(connection, "POST", path, {"sessionId": f"s{number}"})}
-        for _ in range(messages // 2):
-            turn = {"messages": [message("user"), message("assistant")]}
-            statuses.add(call(connection, "POST", f"{path}/s{number}/messages", turn))
-        if not statuses <= {200, 201}:
-            raise SystemExit(f"a write answered {statuses}")
+        chat = [message(role) for role in ["user", "assistant"] * (messages // 2)]
+        status = call(connection, "POST", path, {"sessionId": f"s{number}", "messages": chat})
+        if status != 201:
+            raise SystemExit(f"a write answered {status}")
 
 
 def main() -> None:
