@@ -10,6 +10,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod word_ends;
 
 use serde_json::Value;
 

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 
 use bpe_openai::o200k_base;
 
+use super::word_ends::for_each_word_end;
+
 /// A slot holds a word in its low 15 bytes, then the word's length and its count in 4 bits each.
 const WORD_BYTES: usize = 15;
 const COUNT_SHIFT: u32 = 124;
@@ -21,14 +23,11 @@ pub fn warm_up() {
 pub fn count_tokens(text: &str) -> u32 {
     SLOTS.with_borrow_mut(|slots| {
         let (mut total, mut start) = (0, 0);
-        for space in memchr::memchr_iter(b' ', text.as_bytes()) {
-            // No token reaches over a space that follows anything but white space.
-            if text[..space].ends_with(|before: char| !before.is_whitespace()) {
-                total += count_word(slots, &text[start..space], &text.as_bytes()[start..]);
-                start = space;
-            }
-        }
-        total + count_word(slots, &text[start..], &text.as_bytes()[start..])
+        for_each_word_end(text, |end| {
+            total += count_word(slots, &text[start..end], &text.as_bytes()[start..]);
+            start = end;
+        });
+        total
     })
 }
 
@@ -98,6 +97,10 @@ mod tests {
             "HTTP",
             "'s",
             "'LL",
+            "'",
+            "l",
+            "_",
+            "٣",
             "1",
             "2024",
             "/",
