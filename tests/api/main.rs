@@ -30,6 +30,7 @@ mod openai;
 mod openapi;
 mod outages;
 mod overload;
+mod readme;
 mod replicas;
 mod route_walk;
 mod search;
