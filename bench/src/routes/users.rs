@@ -55,7 +55,11 @@ pub const CASES: &[Case] = &[
         twin.erase()?;
         Ok(answer)
     }),
-    case("POST ~/search", "", |t| search(t, t)),
+    case("POST ~/search", "", |t| {
+        // The first builds the index.
+        search(t, t)?;
+        search(t, t)
+    }),
     case("POST ~/search", "after an append", |t| {
         let body = format!(r#"{{"messages":[{}]}}"#, t.next());
         t.send(&format!("POST ~/sessions/{MAIN}/messages"), &body)?;
