@@ -100,11 +100,12 @@ impl Snapshot {
 
     /// Roughly the memory that this takes.
     pub fn weight(&self) -> usize {
-        let (per_snapshot, per_entry) = (640, size_of::<Entry>() + 48);
+        // A grown `tail` is up to half empty, and the allocator rounds each record up.
+        let (per_snapshot, per_entry) = (640, 2 * size_of::<Entry>() + 48);
         let pinned = self.front.iter().flat_map(|front| &front.pinned);
         let entries = pinned
             .chain(&self.tail)
-            .map(|entry| entry.record().len() + per_entry);
+            .map(|entry| entry.record().len() * 9 / 8 + per_entry);
         per_snapshot + 2 * self.described.len() + entries.sum::<usize>()
     }
 
