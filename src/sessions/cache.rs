@@ -11,6 +11,8 @@ use super::Snapshot;
 use crate::ids::{SessionKey, UserKey};
 
 const SHARDS: usize = 8;
+/// Keeping a copy in step with this many writes costs more than reading it again.
+const MOST_UNREAD_WRITES: u32 = 16;
 
 #[derive(Clone)]
 pub struct Cached {
@@ -27,10 +29,16 @@ pub struct Cache {
 }
 
 struct Shard {
-    /// Least recently used first, each with its weight.
-    sessions: LinkedHashMap<SessionKey, (Cached, usize)>,
+    /// Least recently used first.
+    sessions: LinkedHashMap<SessionKey, Slot>,
     weight: usize,
     budget: usize,
+}
+
+struct Slot {
+    cached: Cached,
+    weight: usize,
+    unread_writes: u32,
 }
 
 impl Cache {
@@ -51,14 +59,22 @@ impl Cache {
     }
 
     pub fn get(&self, key: &SessionKey) -> Option<Cached> {
-        Some(self.shard(key).sessions.to_back(key)?.0.clone())
+        let mut shard = self.shard(key);
+        let slot = shard.sessions.to_back(key)?;
+        slot.unread_writes = 0;
+        Some(slot.cached.clone())
     }
 
-    pub fn put(&self, key: &SessionKey, cached: Cached) {
+    pub fn put(&self, key: &SessionKey, mut cached: Cached) {
         let mut shard = self.shard(key);
-        let (cached, weight) = fitted(cached, shard.budget);
-        let replaced = shard.sessions.insert(key.clone(), (cached, weight));
-        shard.reweigh(replaced.map_or(0, |(_, weight)| weight), weight);
+        let weight = fit(&mut cached, shard.budget);
+        let slot = Slot {
+            cached,
+            weight,
+            unread_writes: 0,
+        };
+        let replaced = shard.sessions.insert(key.clone(), slot);
+        shard.reweigh(replaced.map_or(0, |slot| slot.weight), weight);
     }
 
     /// Brings the copy up to date with a write of our own, if `applies` to it.
@@ -71,28 +87,29 @@ impl Cache {
         let mut shard = self.shard(key);
         let budget = shard.budget;
         let found = shard.sessions.to_back(key);
-        let Some(slot) = found.filter(|(cached, _)| applies(&cached.snapshot)) else {
+        let Some(slot) = found.filter(|slot| applies(&slot.cached.snapshot)) else {
             return;
         };
-        let before = slot.1;
-        change(Arc::make_mut(&mut slot.0.snapshot));
-        trim(&mut slot.0);
-        *slot = fitted(slot.0.clone(), budget);
-        let after = slot.1;
+        slot.unread_writes += 1;
+        if slot.unread_writes > MOST_UNREAD_WRITES {
+            return shard.remove(key);
+        }
+        change(Arc::make_mut(&mut slot.cached.snapshot));
+        trim(&mut slot.cached);
+        let after = fit(&mut slot.cached, budget);
+        let before = std::mem::replace(&mut slot.weight, after);
         shard.reweigh(before, after);
     }
 
     pub fn forget(&self, key: &SessionKey) {
-        let mut shard = self.shard(key);
-        let removed = shard.sessions.remove(key);
-        shard.reweigh(removed.map_or(0, |(_, weight)| weight), 0);
+        self.shard(key).remove(key);
     }
 
     pub fn forget_user(&self, user: &UserKey) {
         for shard in &self.shards {
             let (mut shard, mut removed) = (shard.lock(), 0);
-            shard.sessions.retain(|key, (_, weight)| {
-                removed += if key.user == *user { *weight } else { 0 };
+            shard.sessions.retain(|key, slot| {
+                removed += if key.user == *user { slot.weight } else { 0 };
                 key.user != *user
             });
             shard.reweigh(removed, 0);
@@ -101,12 +118,17 @@ impl Cache {
 }
 
 impl Shard {
+    fn remove(&mut self, key: &SessionKey) {
+        let removed = self.sessions.remove(key);
+        self.reweigh(removed.map_or(0, |slot| slot.weight), 0);
+    }
+
     fn reweigh(&mut self, removed: usize, added: usize) {
         self.weight = self.weight + added - removed;
         while self.weight > self.budget
-            && let Some((_, (_, weight))) = self.sessions.pop_front()
+            && let Some((_, slot)) = self.sessions.pop_front()
         {
-            self.weight -= weight;
+            self.weight -= slot.weight;
         }
     }
 }
@@ -124,13 +146,13 @@ pub fn trim(cached: &mut Cached) {
 }
 
 /// A tail that would crowd out the others is left out. The head stays, which lets the next read
-/// see the size coming and take a connection of its own.
-fn fitted(mut cached: Cached, budget: usize) -> (Cached, usize) {
+/// see the size coming and take a connection of its own. Answers with the copy's weight.
+fn fit(cached: &mut Cached, budget: usize) -> usize {
     let mut weight = cached.snapshot.weight();
     if weight > budget / 2 {
         let snapshot = Arc::make_mut(&mut cached.snapshot);
         (snapshot.tail, snapshot.front) = (Vec::new(), None);
         weight = cached.snapshot.weight();
     }
-    (cached, weight)
+    weight
 }
