@@ -58,6 +58,12 @@ struct Term {
     weight: f32,
 }
 
+impl Term {
+    fn ids(&self) -> impl Iterator<Item = TermId> {
+        self.exact.iter().chain(&self.kin).copied()
+    }
+}
+
 /// Sums by doc, with the docs that have one, so that clearing costs no more than filling.
 struct Sums {
     values: Vec<f32>,
@@ -88,9 +94,9 @@ impl Sums {
 }
 
 impl Index {
-    pub(super) fn match_keywords(&self, query: &str) -> Matches {
+    pub(super) fn match_keywords(&self, query: &str, admitted: impl Fn(&usize) -> bool) -> Matches {
         let stems = stems(query);
-        let terms = self.rarest_terms(&stems);
+        let terms = self.rarest_terms(&stems, admitted);
         let mut matches = Matches {
             scores: vec![0.0; self.docs.len()],
             exact_terms: vec![0; self.docs.len()],
@@ -154,23 +160,27 @@ impl Index {
         holds
     }
 
-    fn rarest_terms(&self, stems: &IndexMap<String, f32>) -> Vec<Term> {
+    fn rarest_terms(
+        &self,
+        stems: &IndexMap<String, f32>,
+        admitted: impl Fn(&usize) -> bool,
+    ) -> Vec<Term> {
         let term = |(stem, &weight): (&String, &f32)| Term {
             exact: self.vocabulary.term(stem),
             kin: self.vocabulary.kin(stem).collect(),
             weight,
         };
-        let frequency = |term: &Term| -> usize {
-            let all = term.exact.iter().chain(&term.kin);
-            all.map(|&id| self.vocabulary.postings(id).len()).sum()
-        };
+        let postings = |id| self.vocabulary.postings(id);
+        let frequency = |term: &Term| -> usize { term.ids().map(|id| postings(id).len()).sum() };
         let mut terms: Vec<Term> = stems.iter().map(term).collect();
         terms.retain(|term| frequency(term) > 0);
-        if terms.len() > MAX_TERMS {
-            terms.sort_by_cached_key(frequency);
-            terms.truncate(MAX_TERMS);
+        if terms.len() <= MAX_TERMS {
+            return terms;
         }
-        terms
+        terms.sort_by_cached_key(frequency);
+        // The rarest words of a stored message are often its own alone, and it cannot be a hit.
+        let can_hit = |term: &Term| term.ids().flat_map(postings).any(|it| admitted(&it.doc()));
+        terms.into_iter().filter(can_hit).take(MAX_TERMS).collect()
     }
 
     /// Adds to `own` how often each doc holds `term`. Returns how many docs hold it.

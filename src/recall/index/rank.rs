@@ -49,7 +49,7 @@ impl Index {
             candidates.iter().filter_map(cosine).collect()
         });
         let mut scored = match query.text {
-            Some(text) => self.fuse(&candidates, &self.match_keywords(text), &cosines),
+            Some(text) => self.fuse(&candidates, &self.match_keywords(text, admitted), &cosines),
             None => cosines,
         };
         let best_first = |a: &(usize, f32), b: &(usize, f32)| {

@@ -46,6 +46,21 @@ fn other_forms_of_a_word_match() {
 }
 
 #[test]
+fn a_long_query_is_not_spent_on_words_that_only_excluded_texts_hold() {
+    let codes: Vec<_> = (0..100).map(|number| format!("x{number:03}")).collect();
+    let pasted = format!("{} kayak", codes.join(" "));
+    let index = index_of(&[&["I bought a kayak"], &[&pasted]]);
+    let query = Query {
+        text: Some(&pasted),
+        vector: None,
+        limit: 10,
+    };
+    let hits = index.search(&query, |_, doc| *doc.text != pasted);
+    let texts: Vec<_> = hits.iter().map(|hit| &*hit.doc.text).collect();
+    assert_eq!(texts, ["I bought a kayak"]);
+}
+
+#[test]
 fn irregular_forms_match() {
     let index = index_of(&[&["I bought a kayak"], &["the children's room"]]);
     assert_eq!(found(&index, "buying"), ["I bought a kayak"]);
