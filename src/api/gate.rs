@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 
+use super::unread::Unread;
 use super::{App, AppState, openai};
 use crate::error::{Error, Result};
 use crate::logging::REQUEST_ID;
@@ -18,7 +19,7 @@ use crate::op::OpId;
 
 const ID_HEADER: HeaderName = HeaderName::from_static("x-request-id");
 
-pub async fn pass(State(app): AppState, request: Request, next: Next) -> Response {
+pub async fn pass(State(app): AppState, mut request: Request, next: Next) -> Response {
     let started = Instant::now();
     let id = request_id(&request);
     let matched = request.extensions().get::<MatchedPath>();
@@ -27,10 +28,14 @@ pub async fn pass(State(app): AppState, request: Request, next: Next) -> Respons
         route: matched.map_or("unmatched", MatchedPath::as_str).into(),
     };
     let openai_caller = openai::Caller::of(&request);
+    let unread = Unread::watch(&mut request);
     let served = REQUEST_ID.scope(id.clone(), serve(&app, request, next));
     let mut response = served.await.unwrap_or_else(IntoResponse::into_response);
     if let Some(caller) = openai_caller {
         caller.restate(&mut response);
+    }
+    if let Some(unread) = unread {
+        unread.announce(&mut response);
     }
 
     let seconds = started.elapsed().as_secs_f64();

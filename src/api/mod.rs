@@ -15,6 +15,7 @@ pub mod schemas;
 mod service;
 mod sessions;
 mod transfer;
+mod unread;
 
 use std::sync::Arc;
 

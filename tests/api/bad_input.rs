@@ -183,3 +183,22 @@ async fn a_full_session_refuses_growth_and_loses_nothing(backend: &Backend) {
         |line: &str| line.contains("towards its limit") && line.contains(r#""session_id":"chat""#);
     eventually("a warning", async || service.log().lines().any(warning)).await;
 }
+
+#[tokio::test]
+async fn an_answer_that_leaves_the_body_unread_says_that_the_connection_ends() {
+    let backend = Backend::memory();
+    let service = backend.start_with(&[("LIMITS__MAX_BODY_BYTES", "100000")]);
+    let padded = |bytes| format!(r#"{{"messages":[{{}}]{}}}"#, " ".repeat(bytes));
+    for (path, body, status, ends) in [
+        (MESSAGES, padded(200_000), 413, true),
+        ("/v1/users/null/sessions", padded(90_000), 400, true),
+        ("/nowhere", padded(90_000), 404, true),
+        (MESSAGES, padded(90_000), 404, false),
+        (SESSIONS, padded(90_000), 201, false),
+    ] {
+        let answer = service.post(path, body).await;
+        let connection = answer.headers.get("connection");
+        assert_eq!(connection.is_some_and(|it| it == "close"), ends, "{path}");
+        answer.expect(status);
+    }
+}
