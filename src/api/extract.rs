@@ -178,10 +178,12 @@ async fn read_body(mut body: Body, app: &App) -> Result<(Bytes, Option<OwnedSema
         let Some(frame) = body.frame().await else {
             return Ok((bytes.into(), share));
         };
-        let frame =
-            frame.map_err(|error| Error::invalid(format!("the body broke off: {error}")))?;
-        chunk = frame.into_data().unwrap_or_default();
+        chunk = frame.map_err(broke_off)?.into_data().unwrap_or_default();
     }
+}
+
+pub fn broke_off(error: axum::Error) -> Error {
+    Error::invalid(format!("the body broke off: {error}"))
 }
 
 impl App {

@@ -12,9 +12,9 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::answer::Json;
-use super::extract::{Query, Session, User};
+use super::extract::{Query, Session, User, broke_off};
 use super::{AppState, Routes};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sessions::{Erased, compute};
 use crate::transfer::{OnConflict, Report, check_import_size};
 
@@ -74,7 +74,6 @@ async fn import(
     body: Body,
 ) -> Result<Json> {
     check_import_size(body.size_hint().lower(), app.limits())?;
-    let broke_off = |error| Error::invalid(format!("the body broke off: {error}"));
     let file = body.into_data_stream().map_err(broke_off);
     let on_conflict = query.on_conflict.unwrap_or_default();
     let report = app.transfer.import(&user, file, on_conflict).await?;

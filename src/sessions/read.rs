@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::cache::{Cached, trim};
 use super::{Sessions, Snapshot, retrying};
+use crate::archive::CopyId;
 use crate::entry::{Entry, Seq, parse_minted_id};
 use crate::error::{Error, Result};
 use crate::ids::SessionKey;
 use crate::metrics::METRICS;
 use crate::record::{Record, Window};
-use crate::store::{Guard, Side, Tail, TailRead};
+use crate::store::{Guard, Head, Side, Tail, TailRead};
 
 /// Entries read along with the head of a session that other replicas write to: enough for a turn.
 const LOOKBACK: u32 = 4;
@@ -248,8 +249,21 @@ impl Sessions {
         if suffices || snapshot.is_complete() {
             return Ok(held.to_vec());
         }
-        match snapshot.archived {
-            None => self.store.range(key, &snapshot.head, side, limit).await,
+        self.stored_range(key, &snapshot.head, snapshot.archived, side, limit)
+            .await
+    }
+
+    /// The same from where the session is kept: the hot store, or its `archived` copy.
+    pub(super) async fn stored_range(
+        &self,
+        key: &SessionKey,
+        head: &Head,
+        archived: Option<CopyId>,
+        side: Side,
+        limit: u32,
+    ) -> Result<Vec<Entry>> {
+        match archived {
+            None => self.store.range(key, head, side, limit).await,
             Some(copy) => Box::pin(self.archived_range(key, copy, side, limit)).await,
         }
     }

@@ -64,11 +64,8 @@ impl Logs for Sessions {
         after: Seq,
         limit: u32,
     ) -> Result<Vec<Entry>> {
-        let side = Side::After(after);
-        match state.archived {
-            None => self.store.range(key, &state.head, side, limit).await,
-            Some(copy) => self.archived_range(key, copy, side, limit).await,
-        }
+        self.stored_range(key, &state.head, state.archived, Side::After(after), limit)
+            .await
     }
 
     async fn vectors(
