@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use config::{Environment, File, FileFormat};
 use serde::{Deserialize, Deserializer};
 
-use crate::record::{Overflow, Ttl, Window};
+use crate::limits::Limits;
+use crate::model::record::{Overflow, Ttl, Window};
+use crate::{api, archive, llm, logging, search, store};
 
 const DEFAULTS: &str = include_str!("../config/default.toml");
 
@@ -22,41 +23,17 @@ pub struct ConfigError(pub String);
 pub struct Config {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
-    pub store: StoreConfig,
-    pub archive: ArchiveConfig,
+    pub store: store::Settings,
+    pub archive: archive::Settings,
     session: SessionDefaults,
     #[serde(default)]
     tenants: HashMap<String, SessionDefaults>,
-    pub auth: Auth,
+    pub auth: api::Auth,
     pub limits: Limits,
-    pub search: SearchConfig,
-    pub embedding: crate::recall::embedder::Settings,
-    pub llm: crate::llm::Settings,
-    pub log: Log,
-}
-
-#[derive(Deserialize)]
-pub struct StoreConfig {
-    pub url: String,
-    pub prefix: String,
-    pub pool_size: NonZeroU32,
-    timeout_ms: NonZeroU32,
-    pub cache_bytes: usize,
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
-
-impl StoreConfig {
-    pub fn timeout(&self) -> Duration {
-        Duration::from_millis(self.timeout_ms.get().into())
-    }
-}
-
-#[derive(Deserialize)]
-pub struct ArchiveConfig {
-    pub url: String,
-    pub after_idle_seconds: Option<NonZeroU32>,
+    pub search: search::Settings,
+    pub embedding: llm::embedder::Settings,
+    pub llm: llm::Settings,
+    pub log: logging::Settings,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,62 +49,6 @@ struct WindowDefaults {
     max_messages: Option<NonZeroU32>,
     max_tokens: Option<NonZeroU32>,
     overflow: Option<Overflow>,
-}
-
-#[derive(Deserialize)]
-pub struct SearchConfig {
-    pub cache_bytes: usize,
-    pub idle_seconds: u64,
-}
-
-#[derive(Deserialize)]
-pub struct Auth {
-    #[serde(deserialize_with = "api_keys")]
-    pub keys: Vec<ApiKey>,
-}
-
-pub struct ApiKey {
-    pub tenant: String,
-    /// Digests compare in constant time, whatever the keys' lengths.
-    pub digest: blake3::Hash,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-pub struct Limits {
-    pub max_body_bytes: usize,
-    pub max_import_bytes: u64,
-    pub max_imports_in_flight: NonZeroU32,
-    pub max_messages_per_write: usize,
-    pub max_depth: usize,
-    pub max_id_bytes: u16,
-    pub max_message_id_bytes: u16,
-    pub max_metadata_bytes: usize,
-    pub max_session_messages: u32,
-    pub max_session_bytes: u64,
-    pub max_requests_in_flight: u32,
-    pub max_body_bytes_in_flight: u32,
-    pub max_connections: NonZeroU32,
-    client_timeout_seconds: NonZeroU32,
-    pub drain_seconds: u64,
-}
-
-impl Limits {
-    pub fn client_timeout(&self) -> Duration {
-        Duration::from_secs(self.client_timeout_seconds.get().into())
-    }
-}
-
-#[derive(Deserialize)]
-pub struct Log {
-    pub level: String,
-    pub format: LogFormat,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum LogFormat {
-    Json,
-    Text,
 }
 
 impl Config {
@@ -218,27 +139,4 @@ fn address<'de, D: Deserializer<'de>>(setting: D) -> Result<SocketAddr, D::Error
 fn ttl<'de, D: Deserializer<'de>>(setting: D) -> Result<Option<Ttl>, D::Error> {
     let ttl = String::deserialize(setting)?.trim().parse();
     ttl.map(Some).map_err(serde::de::Error::custom)
-}
-
-fn api_keys<'de, D: Deserializer<'de>>(setting: D) -> Result<Vec<ApiKey>, D::Error> {
-    let mut keys: Vec<ApiKey> = Vec::new();
-    let list = String::deserialize(setting)?;
-    for (at, pair) in list.split(',').map(str::trim).enumerate() {
-        let fault = |cause| serde::de::Error::custom(format!("item {} {cause}", at + 1));
-        if pair.is_empty() {
-            continue;
-        }
-        let (tenant, key) = (pair.split_once(':'))
-            .map(|(tenant, key)| (tenant.trim(), key.trim()))
-            .filter(|(tenant, key)| !tenant.is_empty() && !key.is_empty())
-            .filter(|_| !pair.contains(char::is_control))
-            .ok_or_else(|| fault("is not of the form tenant:key"))?;
-        let digest = blake3::hash(key.as_bytes());
-        if (keys.iter()).any(|other| other.digest == digest && other.tenant != tenant) {
-            return Err(fault("repeats another tenant's key"));
-        }
-        let tenant = tenant.to_owned();
-        keys.push(ApiKey { tenant, digest });
-    }
-    Ok(keys)
 }

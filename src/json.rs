@@ -33,11 +33,11 @@ pub fn sanitize(document: Bytes, max_depth: usize) -> Result<Bytes> {
     if lone_surrogates.is_empty() {
         return Ok(document);
     }
-    let mut mended = Vec::from(document);
+    let mut repaired = Vec::from(document);
     for escape in lone_surrogates {
-        mended[escape..escape + 6].copy_from_slice(br"\ufffd");
+        repaired[escape..escape + 6].copy_from_slice(br"\ufffd");
     }
-    Ok(mended.into())
+    Ok(repaired.into())
 }
 
 /// Parses a sanitized object. The error names the field at fault.

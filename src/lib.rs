@@ -16,22 +16,20 @@ pub mod api;
 pub mod archive;
 pub mod config;
 pub mod context;
-pub mod entry;
+mod cpu;
 pub mod error;
-pub mod ids;
 pub mod json;
+pub mod limits;
 pub mod llm;
 pub mod logging;
 pub mod message;
 pub mod metrics;
-pub mod op;
-pub mod recall;
-pub mod record;
-mod server;
+pub mod model;
+mod retry;
+pub mod search;
 pub mod sessions;
 pub mod store;
 pub mod transfer;
-mod work;
 
 use std::sync::Arc;
 
@@ -46,14 +44,14 @@ use crate::sessions::Sessions;
 /// Opens the store, serves until `shutdown`, and drains.
 pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
     let store = store::open(&config.store).await?;
-    let archive = Archive::open(&config, store.database()).await?;
+    let archive = Archive::open(&config.archive, &config.store, store.database()).await?;
     message::warm_up();
     let limits = config.limits;
     let router = api::router(Sessions::new(store, archive, Arc::new(config))?);
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
     }
-    server::serve(listener, router, limits, shutdown).await;
+    api::serve(listener, router, limits, shutdown).await;
     tracing::info!("stopped");
     Ok(())
 }

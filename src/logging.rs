@@ -1,9 +1,24 @@
 //! Logs: one line an event on standard error, never with message text or keys.
 
 use axum::http::HeaderValue;
+use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{ConfigError, Log, LogFormat};
+use crate::error::{Error, Result};
+
+/// Each field is described in `config/default.toml`.
+#[derive(Deserialize)]
+pub struct Settings {
+    pub level: String,
+    pub format: Format,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Json,
+    Text,
+}
 
 tokio::task_local! {
     /// A span would carry it too, but costs as much as the rest of a request's bookkeeping.
@@ -16,14 +31,14 @@ pub fn request_id() -> Option<String> {
     id.ok().flatten()
 }
 
-pub fn start(config: &Log) -> Result<(), ConfigError> {
+pub fn start(config: &Settings) -> Result<()> {
     let filter = EnvFilter::try_new(&config.level)
-        .map_err(|error| ConfigError(format!("log.level: {error}")))?;
+        .map_err(|error| Error::invalid(format!("log.level: {error}")))?;
     let lines = tracing_subscriber::fmt().with_env_filter(filter);
     let lines = lines.with_writer(std::io::stderr).with_ansi(false);
     match config.format {
-        LogFormat::Json => lines.json().flatten_event(true).init(),
-        LogFormat::Text => lines.init(),
+        Format::Json => lines.json().flatten_event(true).init(),
+        Format::Text => lines.init(),
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
 
-use crate::config::Auth;
+use super::keys::Auth;
 use crate::error::{Error, Result};
 
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use super::{AppState, Routes, schemas};
 use crate::context::Reason;
 use crate::error::Result;
 use crate::json::Object;
-use crate::record::Summary;
+use crate::model::record::Summary;
 use crate::sessions::{ContextOptions, NewSummary};
 
 pub fn routes() -> Routes {
@@ -30,7 +30,7 @@ pub struct Context {
     pub system: Option<String>,
     #[schema(required)]
     pub summary: Option<Summary>,
-    pub recalled: Vec<crate::recall::Hit>,
+    pub recalled: Vec<crate::search::Hit>,
     /// For the provider, as they are.
     pub messages: Vec<Object>,
     /// Of `system`, `recalled` and `messages`.

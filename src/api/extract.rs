@@ -15,8 +15,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::App;
 use super::access::Tenant;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey, check_id};
 use crate::json;
+use crate::model::ids::{SessionKey, UserKey, check_id};
 use crate::sessions::{Idempotency, compute};
 
 /// The path's user, in the caller's tenant.

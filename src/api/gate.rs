@@ -15,7 +15,7 @@ use super::{App, AppState, openai};
 use crate::error::{Error, Result};
 use crate::logging::REQUEST_ID;
 use crate::metrics::{Answered, METRICS, Route};
-use crate::op::OpId;
+use crate::model::op::OpId;
 
 const ID_HEADER: HeaderName = HeaderName::from_static("x-request-id");
 

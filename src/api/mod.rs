@@ -7,11 +7,13 @@ mod console;
 pub mod context;
 pub mod extract;
 mod gate;
+mod keys;
+mod memories;
 mod messages;
 mod openai;
 mod openapi;
-mod recall;
 pub mod schemas;
+mod server;
 mod service;
 mod sessions;
 mod transfer;
@@ -27,8 +29,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
 
 use self::access::Access;
-use crate::config::Limits;
+pub use self::keys::Auth;
+pub use self::server::serve;
 use crate::error::Error;
+use crate::limits::Limits;
 use crate::sessions::Sessions;
 use crate::transfer::Transfer;
 
@@ -55,7 +59,7 @@ fn routes() -> (Router<Arc<App>>, OpenApi) {
         .merge(messages::routes())
         .merge(openai::routes())
         .merge(context::routes())
-        .merge(recall::routes())
+        .merge(memories::routes())
         .merge(archive::routes())
         .merge(transfer::routes())
         .merge(service::routes())

@@ -10,11 +10,11 @@ use utoipa_axum::routes;
 use super::answer::Json;
 use super::extract::{Payload, Query, Session, User};
 use super::{AppState, Routes, schemas};
-use crate::entry::write_page;
 use crate::error::Result;
 use crate::json::{self, Object, bounded};
-use crate::op::OpId;
-use crate::record::Ttl;
+use crate::model::entry::write_page;
+use crate::model::op::OpId;
+use crate::model::record::Ttl;
 use crate::sessions::input::{NewEntry, batch};
 use crate::sessions::{ListQuery, SessionPatch, Want, WindowPatch};
 

@@ -6,11 +6,12 @@ use std::hash::BuildHasher;
 use bytes::Bytes;
 
 use super::{Archive, Row, Value, of_user};
-use crate::entry::{Entry, Seq};
 use crate::error::Result;
-use crate::ids::{SessionKey, UserKey};
-use crate::op::{OpId, now_ms};
-use crate::store::{Head, Listed, Position, Side};
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::{OpId, now_ms};
+use crate::store::{Listed, Position, Side};
 
 /// Never reused.
 pub type CopyId = i64;

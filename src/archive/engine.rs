@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::CopyId;
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
+use crate::model::entry::{Entry, Seq};
 
 #[async_trait]
 pub trait Engine: Send + Sync {

@@ -13,18 +13,26 @@ mod vectors;
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;
+use std::num::NonZeroU32;
 
 use parking_lot::RwLock;
+use serde::Deserialize;
 
 pub use self::copies::{Copy, CopyId, State};
 use self::engine::{Engine, Row, Value};
 use self::postgres::Postgres;
 pub use self::roster::Visit;
 use self::sqlite::Sqlite;
-use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
+use crate::model::ids::{SessionKey, UserKey};
 use crate::store::{self, sqlite::Database};
+
+/// Each field is described in `config/default.toml`.
+#[derive(Deserialize)]
+pub struct Settings {
+    pub url: String,
+    pub after_idle_seconds: Option<NonZeroU32>,
+}
 
 pub struct Archive {
     engine: Box<dyn Engine>,
@@ -41,17 +49,17 @@ enum Place<'a> {
     Server(Postgres),
 }
 
-fn place(config: &Config) -> Result<Place<'_>> {
-    let url = config.archive.url.trim();
+fn place<'a>(settings: &'a Settings, store: &store::Settings) -> Result<Place<'a>> {
+    let url = settings.url.trim();
     let file = |url| std::path::absolute(Database::path_in(url)?).ok();
-    let has_none = url.is_empty() && !store::is_embedded(&config.store);
+    let has_none = url.is_empty() && !store::is_embedded(store);
     match url.split_once(':') {
-        None if has_none && config.archive.after_idle_seconds.is_some() => Err(Error::invalid(
+        None if has_none && settings.after_idle_seconds.is_some() => Err(Error::invalid(
             "archive.after_idle_seconds needs an archive; set THREADKEEP_ARCHIVE__URL",
         )),
         None if url.is_empty() => Ok(Place::WithStore),
         Some(("sqlite", path)) if !path.trim_matches('/').is_empty() => {
-            Ok(match file(url) == file(config.store.url.trim()) {
+            Ok(match file(url) == file(store.url.trim()) {
                 true => Place::WithStore,
                 false => Place::File(url),
             })
@@ -64,14 +72,18 @@ fn place(config: &Config) -> Result<Place<'_>> {
 }
 
 /// Checks the settings without opening anything.
-pub fn check(config: &Config) -> Result<()> {
-    place(config).map(drop)
+pub fn check(settings: &Settings, store: &store::Settings) -> Result<()> {
+    place(settings, store).map(drop)
 }
 
 impl Archive {
     /// The archive that the settings name, if any. `embedded` is the store's database.
-    pub async fn open(config: &Config, embedded: Option<Database>) -> Result<Option<Self>> {
-        let (engine, is_private): (Box<dyn Engine>, _) = match (place(config)?, embedded) {
+    pub async fn open(
+        settings: &Settings,
+        store: &store::Settings,
+        embedded: Option<Database>,
+    ) -> Result<Option<Self>> {
+        let (engine, is_private): (Box<dyn Engine>, _) = match (place(settings, store)?, embedded) {
             (Place::WithStore, None) => return Ok(None),
             (Place::WithStore, Some(database)) => (Box::new(Sqlite::in_store(database)), true),
             (Place::File(url), _) => (Box::new(Sqlite::open(url)?), false),

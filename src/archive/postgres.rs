@@ -12,9 +12,9 @@ use tokio_postgres::types::{ToSql, Type};
 
 use super::engine::{Engine, Row, Value, schema};
 use super::{CopyId, tls};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
+use crate::model::entry::{Entry, Seq};
 
 const CONNECTIONS: usize = 8;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);

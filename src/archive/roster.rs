@@ -3,7 +3,7 @@
 
 use super::{Archive, Row, of_user};
 use crate::error::Result;
-use crate::ids::UserKey;
+use crate::model::ids::UserKey;
 
 pub struct Visit {
     pub user: UserKey,

@@ -7,8 +7,8 @@ use rusqlite::{Connection, ToSql, params, params_from_iter};
 
 use super::CopyId;
 use super::engine::{Engine, Row, Value, schema};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
+use crate::model::entry::{Entry, Seq};
 use crate::store::sqlite::{Access, Database};
 
 pub struct Sqlite {

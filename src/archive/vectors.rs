@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::{Archive, CopyId, Value};
-use crate::entry::Seq;
 use crate::error::Result;
+use crate::model::entry::Seq;
 
 /// Seqs further apart than this are read by two statements.
 const WIDEST_GAP: Seq = 64;

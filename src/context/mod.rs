@@ -1,24 +1,24 @@
 //! The next prompt: which stored messages go to the model, and in what state.
 //!
 //! These are pure functions of the transcript's tail, so every replica gives the same answer.
-//! [`mend`] makes the messages valid, [`window`] cuts them to the limits at a place that
-//! [`stride`] picks, [`render`] writes the answer, and [`upkeep`] says what is due in the background.
+//! [`repair`] makes the messages valid, [`window`] cuts them to the limits at a place that
+//! [`stride`] picks, [`render`] writes the answer, and [`due`] says what is due in the background.
 
-mod mend;
+mod due;
 mod render;
+mod repair;
 mod stride;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 mod window;
 
 use serde_json::value::RawValue;
 
-pub use self::mend::Reason;
+pub use self::due::{Due, due};
 pub use self::render::summary_tokens;
-pub use self::upkeep::{Due, due};
+pub use self::repair::Reason;
 pub use self::window::{Plan, plan};
-use crate::entry::{Entry, Seq};
+use crate::model::entry::{Entry, Seq};
 
 /// An amount of transcript.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -4,11 +4,11 @@ use bytes::BufMut;
 use serde_json::json;
 
 use super::Recap;
-use super::mend::Reason;
+use super::repair::Reason;
 use super::window::Plan;
-use crate::entry::Seq;
 use crate::json;
 use crate::message::{self, Change, MESSAGE_TOKENS};
+use crate::model::entry::Seq;
 
 const SUMMARY_HEADING: &str = "Summary of the earlier conversation:\n";
 const PARAGRAPH: &str = "\n\n";
@@ -21,18 +21,18 @@ pub fn summary_tokens(text: &str) -> u32 {
 impl Plan<'_> {
     /// How many bytes of stored messages must be parsed to write it.
     pub fn repaired_bytes(&self) -> usize {
-        let mended = &self.frame.mended;
-        let repaired = self
+        let repaired = &self.frame.repaired;
+        let changed = self
             .frame
             .sent(self.cut)
-            .filter(|&at| mended.is_repaired(at));
-        repaired
-            .map(|at| mended.slots[at].entry.message_len())
+            .filter(|&at| repaired.is_repaired(at));
+        changed
+            .map(|at| repaired.slots[at].entry.message_len())
             .sum()
     }
 
     pub fn write(&self, version: &str, out: &mut Vec<u8>) {
-        let (frame, slots) = (&self.frame, &self.frame.mended.slots);
+        let (frame, slots) = (&self.frame, &self.frame.repaired.slots);
         let summary = frame.recap(self.cut.summary);
         let recalled = &frame.request.recalled[..self.cut.recalled];
         let system = self.system(summary);
@@ -83,10 +83,10 @@ impl Plan<'_> {
         out.put_slice(br#","repairs":"#);
         let repaired = frame
             .sent(self.cut)
-            .filter(|&at| frame.mended.is_repaired(at));
+            .filter(|&at| frame.repaired.is_repaired(at));
         let repairs = repaired.flat_map(|at| {
             let repair = move |reason| json!({"id": slots[at].entry.id(), "reason": reason});
-            frame.mended.reasons(at).into_iter().map(repair)
+            frame.repaired.reasons(at).into_iter().map(repair)
         });
         json::write(out, &repairs.collect::<Vec<_>>());
         if frame.request.explain {
@@ -110,33 +110,35 @@ impl Plan<'_> {
     }
 
     fn write_messages(&self, system: Option<String>, out: &mut Vec<u8>) {
-        let mended = &self.frame.mended;
+        let repaired = &self.frame.repaired;
         let opened_at = out.len();
         let folded = self.frame.request.inline && self.write_folded(system, out);
         let sent = self
             .frame
             .sent(self.cut)
             .skip(if folded { self.frame.body() } else { 0 });
-        for at in sent.filter(|&at| mended.slots[at].kept) {
+        for at in sent.filter(|&at| repaired.slots[at].kept) {
             if out.len() > opened_at {
                 out.push(b',');
             }
-            let entry = mended.slots[at].entry;
-            if !mended.is_repaired(at) {
+            let entry = repaired.slots[at].entry;
+            if !repaired.is_repaired(at) {
                 entry.write_message(out);
                 continue;
             }
-            let changes = mended.part_repairs(at).map(|(part, reason)| match reason {
-                Reason::ClippedResult => (part, Change::Clip(mended.clip)),
-                _ => (part, Change::Remove),
-            });
+            let changes = repaired
+                .part_repairs(at)
+                .map(|(part, reason)| match reason {
+                    Reason::ClippedResult => (part, Change::Clip(repaired.clip)),
+                    _ => (part, Change::Remove),
+                });
             message::rewrite(&entry.message(), changes, out);
         }
     }
 
     /// Writes the pinned messages and `system` as one system message, unless they are that already.
     fn write_folded(&self, system: Option<String>, out: &mut Vec<u8>) -> bool {
-        let pinned = self.frame.mended.slots[..self.frame.body()].iter();
+        let pinned = self.frame.repaired.slots[..self.frame.body()].iter();
         let pinned: Vec<String> = (pinned
             .filter(|slot| slot.kept)
             .map(|slot| slot.entry.message()))
@@ -165,7 +167,9 @@ impl Plan<'_> {
             // Only steps of the first turn were left out.
             None => {
                 let opener = frame.sent(cut).nth(frame.body()) == Some(cut.turn);
-                frame.mended.slots[cut.turn + usize::from(opener)].entry.seq
+                frame.repaired.slots[cut.turn + usize::from(opener)]
+                    .entry
+                    .seq
             }
         };
         let from = first.max(summary.map_or(0, |summary| summary.through_seq.saturating_add(1)));

@@ -6,7 +6,7 @@
 //! no line, so the choice stands until that turn no longer fits.
 
 use super::Load;
-use super::mend::{Slot, Starts};
+use super::repair::{Slot, Starts};
 
 /// Prompts then use five sixths of the window on average.
 pub const STRIDES_PER_WINDOW: u64 = 3;

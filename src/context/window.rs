@@ -1,12 +1,12 @@
-//! Cuts the mended transcript to the limits.
+//! Cuts the repaired transcript to the limits.
 
 use std::ops::Add;
 
-use super::mend::{Mended, Slot, Starts};
+use super::repair::{Repaired, Slot, Starts};
 use super::stride::{Fit, Ruler};
 use super::{Load, NeedsOlder, Recap, Request, Source};
-use crate::entry::{Entry, Seq};
 use crate::message::Facts;
+use crate::model::entry::{Entry, Seq};
 
 /// Stands for no limit, and leaves room to add to.
 const UNLIMITED: u64 = 1 << 60;
@@ -31,11 +31,11 @@ pub(super) enum Shown {
     Upcoming,
 }
 
-/// The pinned entries and enough of the tail, mended.
+/// The pinned entries and enough of the tail, repaired.
 pub(super) struct Frame<'a> {
     pub source: Source<'a>,
     pub request: Request<'a>,
-    pub mended: Mended<'a>,
+    pub repaired: Repaired<'a>,
     /// Whether the slots hold every stored entry.
     complete: bool,
     /// What the pinned entries and the system prompt take.
@@ -52,11 +52,11 @@ pub fn plan<'a>(source: Source<'a>, request: Request<'a>) -> Result<Plan<'a>, Ne
     Frame::widening(source, request, |mut frame| {
         let cut = frame.cut_now(Load::default())?;
         let stale_through = frame.stale_thinking_through(cut)?;
-        for at in cut.run..frame.mended.slots.len() {
-            if frame.mended.slots[at].entry.seq > stale_through {
+        for at in cut.run..frame.repaired.slots.len() {
+            if frame.repaired.slots[at].entry.seq > stale_through {
                 break;
             }
-            frame.mended.drop_thinking(at);
+            frame.repaired.drop_thinking(at);
         }
         Ok(Plan { frame, cut })
     })
@@ -70,7 +70,7 @@ impl Plan<'_> {
 
     /// The entries of the window, from its oldest turn on.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        let slots = &self.frame.mended.slots;
+        let slots = &self.frame.repaired.slots;
         self.frame
             .sent(self.cut)
             .skip(self.frame.body())
@@ -96,7 +96,7 @@ impl<'a> Frame<'a> {
             let beyond = &source.tail[..(source.tail.len() + 1)
                 .saturating_sub(length)
                 .min(source.tail.len())];
-            let opens_turn = |entry: &Entry| Facts::read(entry.facts()).opens_turn();
+            let opens_turn = |entry: &Entry| Facts::of(entry).opens_turn();
             let from = beyond.iter().rposition(opens_turn).unwrap_or(0);
             match decide(Self::new(source, request, &source.tail[from..])) {
                 Err(NeedsOlder) if from > 0 => length = 2 * (source.tail.len() - from),
@@ -106,27 +106,27 @@ impl<'a> Frame<'a> {
     }
 
     fn new(source: Source<'a>, request: Request<'a>, entries: &'a [Entry]) -> Self {
-        let mut mended = Mended::new(
+        let mut repaired = Repaired::new(
             source.pinned.iter().chain(entries),
             request.max_result_tokens,
         );
-        let complete = mended.slots.len() as u64 >= source.stored.messages;
+        let complete = repaired.slots.len() as u64 >= source.stored.messages;
         // Whatever comes before the first user message is a turn too.
-        if let Some(first) = mended
+        if let Some(first) = repaired
             .slots
             .get_mut(source.pinned.len())
             .filter(|_| complete)
         {
             first.starts = Starts::Turn;
         }
-        let mut fixed = load(&mended.slots[..source.pinned.len()]);
+        let mut fixed = load(&repaired.slots[..source.pinned.len()]);
         fixed.tokens += source
             .system_prompt
             .map_or(0, |prompt| u64::from(prompt.tokens));
         Self {
             source,
             request,
-            mended,
+            repaired,
             complete,
             fixed,
         }
@@ -142,12 +142,12 @@ impl<'a> Frame<'a> {
         let opener = (cut.turn < cut.run && self.has_opener(cut.turn)).then_some(cut.turn);
         (0..self.body())
             .chain(opener)
-            .chain(cut.run..self.mended.slots.len())
+            .chain(cut.run..self.repaired.slots.len())
     }
 
     /// The seq of the stored entry before the slot at `at`, unless that entry is pinned.
     pub fn seq_before(&self, at: usize) -> Option<Seq> {
-        (at > self.body()).then(|| self.mended.slots[at - 1].entry.seq)
+        (at > self.body()).then(|| self.repaired.slots[at - 1].entry.seq)
     }
 
     pub fn recap(&self, shown: Shown) -> Option<Recap<'a>> {
@@ -168,7 +168,7 @@ impl<'a> Frame<'a> {
     }
 
     pub fn cut_now(&self, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let cut = self.cut(self.mended.slots.len(), reserve)?;
+        let cut = self.cut(self.repaired.slots.len(), reserve)?;
         // The entry before the start is needed to say what was left out.
         (self.complete || cut.turn > self.body())
             .then_some(cut)
@@ -191,7 +191,7 @@ impl<'a> Frame<'a> {
     }
 
     fn cut_with(&self, summary: Shown, end: usize, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let (body, slots) = (self.body(), &self.mended.slots[..end]);
+        let (body, slots) = (self.body(), &self.repaired.slots[..end]);
         let newest = match slots[body..]
             .iter()
             .rposition(|slot| slot.starts == Starts::Turn)
@@ -252,7 +252,7 @@ impl<'a> Frame<'a> {
 
     /// Keeps the user message of the turn at `cut`, and as many of its last steps as fit.
     fn cut_steps(&self, mut cut: Cut, end: usize) -> Cut {
-        let slots = &self.mended.slots[..end];
+        let slots = &self.repaired.slots[..end];
         let first = (cut.turn + usize::from(self.has_opener(cut.turn))).min(end);
         let opener_tokens = load(&slots[cut.turn..first]).tokens;
         let room = Load {
@@ -280,10 +280,10 @@ impl<'a> Frame<'a> {
     /// Claude signs its thinking together with all that came before it. The earlier cuts are
     /// worked out again, to find the newest entry whose thinking was made under another one.
     pub fn stale_thinking_through(&self, cut: Cut) -> Result<Seq, NeedsOlder> {
-        let slots = &self.mended.slots;
+        let slots = &self.repaired.slots;
         let mut stale_through = self.source.prefix_changed_at;
         let doubtful = (cut.run..slots.len())
-            .filter(|&at| self.mended.has_thinking(at) && slots[at].entry.seq > stale_through);
+            .filter(|&at| self.repaired.has_thinking(at) && slots[at].entry.seq > stale_through);
         let doubtful: Vec<usize> = doubtful.collect();
         let mut doubtful = &doubtful[..];
         // The start only moves forward, so the stale ones come first.
@@ -300,8 +300,8 @@ impl<'a> Frame<'a> {
     }
 
     fn has_opener(&self, turn: usize) -> bool {
-        let slot = self.mended.slots.get(turn);
-        slot.is_some_and(|slot| Facts::read(slot.entry.facts()).opens_turn())
+        let slot = self.repaired.slots.get(turn);
+        slot.is_some_and(|slot| Facts::of(slot.entry).opens_turn())
     }
 
     fn ruler(&self, window: Load) -> Option<Ruler> {
@@ -312,7 +312,7 @@ impl<'a> Frame<'a> {
     /// How much the session has ever held before the slot at `end`.
     fn place(&self, end: usize) -> Load {
         let total = self.source.stored + self.source.dropped;
-        let after = &self.mended.slots[end..];
+        let after = &self.repaired.slots[end..];
         let tokens = after.iter().map(|slot| u64::from(slot.entry.tokens)).sum();
         Load {
             messages: total.messages.saturating_sub(after.len() as u64),

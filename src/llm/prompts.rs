@@ -1,8 +1,8 @@
 //! What the model is shown, beside the instructions that the settings hold.
 
 use super::Settings;
-use crate::entry::Entry;
 use crate::message::{self, count_tokens, first_tokens};
+use crate::model::entry::Entry;
 
 /// A message that needs more calls than this is summarised from its start.
 const MAX_PIECES: usize = 16;

@@ -10,6 +10,8 @@
 use bytes::{Buf, BufMut};
 use integer_encoding::VarInt;
 
+use crate::model::entry::Entry;
+
 const KIND: u8 = 0b111;
 const ITEM: u8 = 1 << 3;
 const CANNOT_OPEN: u8 = 1 << 4;
@@ -101,6 +103,11 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
+    #[inline]
+    pub fn of(entry: &'a Entry) -> Self {
+        Self::read(entry.facts())
+    }
+
     #[inline]
     pub fn read(bytes: &'a [u8]) -> Self {
         let (&head, parts) = bytes.split_first().unwrap_or((&0, &[]));

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use super::input::{NewEntry, Prepared, prepare};
 use super::{Change, Committed, Idempotency, Sessions, Snapshot, Want, retrying};
-use crate::entry::{Draft, Entry, Seq, minted_id, parse_minted_id};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::op::OpId;
-use crate::record::Overflow;
-use crate::store::{Guard, Head, Side, Written};
+use crate::model::entry::{Draft, Entry, Seq, minted_id, parse_minted_id};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::op::OpId;
+use crate::model::record::Overflow;
+use crate::model::write::{Guard, Written};
+use crate::store::Side;
 
 #[derive(Clone, Copy, Default)]
 pub struct Append<'a> {

@@ -8,7 +8,7 @@ use hashlink::LinkedHashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Snapshot;
-use crate::ids::{SessionKey, UserKey};
+use crate::model::ids::{SessionKey, UserKey};
 
 const SHARDS: usize = 8;
 /// Keeping a copy in step with this many writes costs more than reading it again.

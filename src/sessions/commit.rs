@@ -2,14 +2,15 @@
 
 use super::idempotency::{first_answer, write_receipt};
 use super::{Idempotency, Sessions, Snapshot};
-use crate::entry::{Draft, Entry, Seq, Stamp};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::message::{Facts, Kind};
 use crate::metrics::METRICS;
-use crate::op::{Op, OpId};
-use crate::record::Record;
-use crate::store::{Guard, Head, Receipt, Removal, Rewrite, Write, Written};
+use crate::model::entry::{Draft, Entry, Seq, Stamp};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::op::{Op, OpId};
+use crate::model::record::Record;
+use crate::model::write::{Guard, Receipt, Removal, Rewrite, Write, Written};
 
 /// A change computed from a snapshot. It commits only in that snapshot's epoch.
 #[derive(Default)]
@@ -88,7 +89,7 @@ impl Change {
             bytes += new.message_len() as i64;
             // Apps rewrite their system prompt often, and no summary is made from it.
             let is_prompt =
-                |entry: &Entry| entry.seq == 1 && Facts::read(entry.facts()).kind() == Kind::System;
+                |entry: &Entry| entry.seq == 1 && Facts::of(entry).kind() == Kind::System;
             let matters = !(new.same_message(old) || is_prompt(old) && is_prompt(&new));
             reworded.extend(matters.then_some(old.seq));
             replace.push(new);

@@ -9,8 +9,8 @@ use super::view::{Reading, View};
 use super::{BRIEF_BYTES, Sessions, compute};
 use crate::context::{NeedsOlder, Plan, Recalled, Request, plan};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::store::Head;
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
 
 #[derive(Clone, Copy, Default, Deserialize, IntoParams, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]

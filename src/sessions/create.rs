@@ -9,13 +9,15 @@ use super::input::{NewEntry, Prepared, prepare};
 use super::settings::SessionPatch;
 use super::upkeep::opening_title;
 use super::{Committed, Idempotency, Sessions, Snapshot, Want};
-use crate::entry::{Draft, Entry, Stamp};
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey, check_id, minted_only};
 use crate::metrics::METRICS;
-use crate::op::Op;
-use crate::record::Record;
-use crate::store::{Claim, Head, Image, Receipt, Scope, Written};
+use crate::model::entry::{Draft, Entry, Stamp};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey, check_id, minted_only};
+use crate::model::op::Op;
+use crate::model::record::Record;
+use crate::model::write::{Image, Receipt, Written};
+use crate::store::{Claim, Scope};
 
 /// A session that is not in the store yet.
 pub struct Unpublished {

@@ -6,11 +6,11 @@ use utoipa::ToSchema;
 use super::append::check_version;
 use super::input::{NewEntry, Prepared, check_size};
 use super::{Change, Committed, Idempotency, Sessions, Want, compute, retrying};
-use crate::entry::{Entry, Seq};
 use crate::error::Result;
-use crate::ids::SessionKey;
 use crate::json::{Object, nullable};
-use crate::op::OpId;
+use crate::model::entry::{Entry, Seq};
+use crate::model::ids::SessionKey;
+use crate::model::op::OpId;
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

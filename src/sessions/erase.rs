@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 
 use super::Sessions;
 use crate::error::Result;
-use crate::ids::UserKey;
 use crate::metrics::METRICS;
-use crate::store::Guard;
+use crate::model::ids::UserKey;
+use crate::model::write::Guard;
 
 /// Sessions deleted side by side.
 const BATCH: u32 = 32;

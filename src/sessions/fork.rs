@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Idempotency, Sessions, Snapshot, Unpublished, Want, retrying};
-use crate::entry::Seq;
 use crate::error::Result;
-use crate::ids::SessionKey;
-use crate::op::Op;
-use crate::record::{Record, Summary};
+use crate::model::entry::Seq;
+use crate::model::ids::SessionKey;
+use crate::model::op::Op;
+use crate::model::record::{Record, Summary};
 
 impl Sessions {
     /// Copies the settings, and the entries as they are up to the one with the id `through`.

@@ -4,10 +4,12 @@ use bytes::Buf;
 
 use super::{Committed, Sessions};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::op::{Op, OpId, now_ms};
-use crate::record::{HeldReceipt, Record};
-use crate::store::{Claim, Head, LONGEST_RECEIPT, Receipt, Scope};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::op::{Op, OpId, now_ms};
+use crate::model::record::{HeldReceipt, Record};
+use crate::model::write::{LONGEST_RECEIPT, Receipt};
+use crate::store::{Claim, Scope};
 
 const DIGEST_BYTES: usize = 16;
 

@@ -6,12 +6,12 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::compute;
-use crate::config::Limits;
-use crate::entry::{Draft, Entry, Fields};
 use crate::error::{Error, Result};
-use crate::ids::check_id;
 use crate::json::Object;
+use crate::limits::Limits;
 use crate::message::{self, Facts, Kind};
+use crate::model::entry::{Draft, Entry, Fields};
+use crate::model::ids::check_id;
 
 /// The last millisecond of the year 9999.
 pub const LATEST_TIME: u64 = 253_402_300_799_999;

@@ -11,8 +11,8 @@ use utoipa::IntoParams;
 use super::{Sessions, Snapshot, Want, retrying};
 use crate::archive::CopyId;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::record::Record;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::record::Record;
 use crate::store::{Listed, Position};
 
 /// Sessions read at a time, in search of a tag or to the end.

@@ -7,14 +7,15 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::input::check_limit;
 use super::{Change, Idempotency, OnKnown, Sessions, Snapshot, Want, compute, retrying};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
 use crate::json::{Object, bounded};
-use crate::op::now_ms;
-use crate::recall::memory::Memory;
-use crate::recall::vector::Numbers;
-use crate::store::{Guard, Side};
+use crate::model::entry::{Entry, Seq};
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::memory::Memory;
+use crate::model::op::now_ms;
+use crate::model::vector::Numbers;
+use crate::model::write::Guard;
+use crate::store::Side;
 
 /// Memories read at a time in search of a tag.
 const FILTER_PAGE: u32 = 500;

@@ -43,12 +43,13 @@ pub use self::snapshot::{Described, Snapshot};
 pub use self::upkeep::NewSummary;
 use crate::archive::Archive;
 use crate::config::Config;
+use crate::cpu::BRIEF_BYTES;
+pub use crate::cpu::compute;
 use crate::error::Result;
 use crate::llm;
-use crate::recall::Recall;
+pub use crate::retry::retrying;
+use crate::search::Recall;
 use crate::store::Store;
-use crate::work::BRIEF_BYTES;
-pub use crate::work::{compute, retrying};
 
 pub struct Sessions {
     pub store: Arc<dyn Store>,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use super::cache::{Cached, trim};
 use super::{Sessions, Snapshot, retrying};
 use crate::archive::CopyId;
-use crate::entry::{Entry, Seq, parse_minted_id};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::metrics::METRICS;
-use crate::record::{Record, Window};
-use crate::store::{Guard, Head, Side, Tail, TailRead};
+use crate::model::entry::{Entry, Seq, parse_minted_id};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::{Record, Window};
+use crate::model::write::Guard;
+use crate::store::{Side, Tail, TailRead};
 
 /// Entries read along with the head of a session that other replicas write to: enough for a turn.
 const LOOKBACK: u32 = 4;

@@ -3,12 +3,12 @@
 use super::view::{Reading, View};
 use super::{ContextOptions, Sessions, compute};
 use crate::context::Recalled;
-use crate::entry::Entry;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
 use crate::json;
 use crate::message::{self, Facts, Kind};
-use crate::recall::{Hit, MOST_HITS, Search, Shown};
+use crate::model::entry::Entry;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::search::{Hit, MOST_HITS, Search, Shown};
 
 impl ContextOptions {
     fn check_recall(&self, user: &UserKey) -> Result<()> {
@@ -33,7 +33,7 @@ impl Sessions {
         options.check_recall(&key.user)?;
         let window = |view: &View| {
             let plan = options.plan(view, &[])?;
-            let is_users = |entry: &&Entry| Facts::read(entry.facts()).kind() == Kind::User;
+            let is_users = |entry: &&Entry| Facts::of(entry).kind() == Kind::User;
             let shown = view.source().pinned.iter().chain(plan.entries());
             let seqs = shown.map(|entry| entry.seq).collect();
             Ok((plan.entries().filter(is_users).last().cloned(), seqs))

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use super::input::{check_size, check_time};
 use super::{Change, Idempotency, Sessions, Snapshot, Unpublished, retrying};
 use crate::error::{Error, Result};
-use crate::ids::{UserKey, check_id};
 use crate::json::Object;
-use crate::op::Op;
-use crate::recall::memory::{LogMetadata, Memory};
-use crate::record::{Overflow, Record, Ttl};
+use crate::model::ids::{UserKey, check_id};
+use crate::model::memory::{LogMetadata, Memory};
+use crate::model::op::Op;
+use crate::model::record::{Overflow, Record, Ttl};
 
 /// What to do with a memory whose id is stored already.
 #[derive(Clone, Copy, PartialEq, Eq)]

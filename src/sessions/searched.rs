@@ -8,11 +8,12 @@ use futures_util::{StreamExt, TryStreamExt};
 
 use super::{Sessions, Tier, Want};
 use crate::archive::CopyId;
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::recall::{Found, LogState, Logs, Search};
-use crate::store::{Head, Side};
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::search::{Found, LogState, Logs, Search};
+use crate::store::Side;
 
 impl Sessions {
     pub async fn search(&self, user: &UserKey, search: Search) -> Result<Found> {

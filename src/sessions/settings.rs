@@ -9,10 +9,10 @@ use utoipa::ToSchema;
 use super::input::check_size;
 use super::{Change, Idempotency, Sessions, Snapshot, Want, retrying};
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
 use crate::json::{Object, bounded, nullable};
-use crate::op::{Op, OpId};
-use crate::record::{Overflow, Record, Title, TitleSource, Ttl};
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::{Op, OpId};
+use crate::model::record::{Overflow, Record, Title, TitleSource, Ttl};
 
 /// A JSON merge patch: an absent field stays, and `null` clears one or brings back its default.
 #[derive(Default, Deserialize, ToSchema)]

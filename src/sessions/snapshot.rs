@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::view::Front;
 use crate::archive::CopyId;
-use crate::entry::{Entry, Seq};
-use crate::ids::SessionKey;
 use crate::json::{self, Object};
-use crate::record::{Record, Summary, Ttl, Window};
-use crate::store::Head;
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::{Record, Summary, Ttl, Window};
 
 #[derive(Clone, Debug)]
 pub struct Snapshot {

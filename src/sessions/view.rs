@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::{Sessions, Snapshot, Want, compute, retrying};
 use crate::context::{Counted, Load, NeedsOlder, Recap, Source, summary_tokens};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::message::{self, Facts, Kind};
-use crate::record::{Record, Summary};
-use crate::store::{Guard, Head, Side};
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::{Record, Summary};
+use crate::model::write::Guard;
+use crate::store::Side;
 
 /// What every prompt of an epoch starts with. It is kept with the in-process copy.
 #[derive(Debug)]
@@ -143,7 +145,7 @@ impl Sessions {
         while first_seq.is_none() && pinned.len() < snapshot.head.count as usize {
             let after = Side::After(pinned.last().map_or(0, |entry| entry.seq));
             let page = (self.range(key, snapshot, after, 2 + pinned.len() as u32)).await?;
-            let is_system = |entry: &&Entry| Facts::read(entry.facts()).kind() == Kind::System;
+            let is_system = |entry: &&Entry| Facts::of(entry).kind() == Kind::System;
             let leading = page.iter().take_while(is_system).count();
             first_seq = page.get(leading).map(|entry| entry.seq);
             if page.is_empty() {

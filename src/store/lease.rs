@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
-use super::{Claim, Receipt, Scope, Store};
+use super::{Claim, Scope, Store};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::op::Op;
+use crate::model::ids::SessionKey;
+use crate::model::op::Op;
+use crate::model::write::Receipt;
 
 /// Short, so that a replica that dies holds nothing up for long.
 const LIFE: Duration = Duration::from_secs(6);

@@ -1,27 +1,24 @@
 //! Where sessions are kept. A store holds a versioned log of opaque entries and applies what it
 //! is told; it never parses a message.
 
-mod head;
 mod lease;
 mod redis;
+mod settings;
 pub mod sqlite;
-mod write;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::head::{FORMAT, Head, Life, check_format};
 pub use self::lease::Lease;
-pub use self::write::{
-    Growth, Guard, Image, LONGEST_RECEIPT, Receipt, Removal, Rewrite, Write, Written,
-};
-use crate::config::StoreConfig;
-use crate::entry::{Entry, Seq};
+pub use self::settings::Settings;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::record::HeldReceipt;
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::record::HeldReceipt;
+use crate::model::write::{Guard, Image, Receipt, Write, Written};
 
 /// Each call is atomic, and a write is answered once the store has made it as durable as it can.
 /// An expired session is missing.
@@ -162,7 +159,7 @@ enum Kind {
     Redis,
 }
 
-fn kind(config: &StoreConfig) -> Result<Kind> {
+fn kind(config: &Settings) -> Result<Kind> {
     match config.url.trim().split_once(':') {
         Some(("sqlite", path)) if !path.trim_matches('/').is_empty() => Ok(Kind::Embedded),
         Some(("memory", _)) => Ok(Kind::Embedded),
@@ -174,12 +171,12 @@ fn kind(config: &StoreConfig) -> Result<Kind> {
     }
 }
 
-pub fn is_embedded(config: &StoreConfig) -> bool {
+pub fn is_embedded(config: &Settings) -> bool {
     matches!(kind(config), Ok(Kind::Embedded))
 }
 
 /// Checks the settings without opening anything.
-pub fn check(config: &StoreConfig) -> Result<()> {
+pub fn check(config: &Settings) -> Result<()> {
     match kind(config)? {
         Kind::Embedded => Ok(()),
         Kind::Redis => redis::RedisStore::new(config).map(drop),
@@ -187,7 +184,7 @@ pub fn check(config: &StoreConfig) -> Result<()> {
 }
 
 /// Opens the store that the URL names, and checks that it answers and that its format is ours.
-pub async fn open(config: &StoreConfig) -> Result<Arc<dyn Store>> {
+pub async fn open(config: &Settings) -> Result<Arc<dyn Store>> {
     Ok(match kind(config)? {
         Kind::Embedded => {
             sqlite::SqliteStore::start(sqlite::Database::open(config.url.trim())?).await?

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::entry::Seq;
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::json;
-use crate::recall::memory::Memory;
-use crate::record::{Dropped, TitleSource};
+use crate::model::entry::Seq;
+use crate::model::ids::SessionKey;
+use crate::model::memory::Memory;
+use crate::model::record::{Dropped, TitleSource};
 use crate::sessions::{Described, Snapshot};
 
 pub const SESSION_FORMAT: &str = "threadkeep.session";

@@ -9,9 +9,9 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::document::{CLOSING, write_memory, write_opening};
 use super::{LARGE_BYTES, Transfer};
-use crate::entry::Seq;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
+use crate::model::entry::Seq;
+use crate::model::ids::{SessionKey, UserKey};
 use crate::sessions::{Tier, Want, retrying};
 use crate::store::{Position, Side};
 

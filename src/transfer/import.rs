@@ -17,9 +17,9 @@ use super::peek::id_of_broken;
 use super::report::{Label, Report};
 use super::split::{Flaw, Piece, Splitter};
 use super::{LARGE_BYTES, Transfer};
-use crate::config::Limits;
 use crate::error::{Error, Result};
-use crate::ids::UserKey;
+use crate::limits::Limits;
+use crate::model::ids::UserKey;
 use crate::sessions::{Sessions, compute};
 
 /// Small enough that other requests wait only milliseconds behind one in the store.

@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use super::forms::{Incoming, IncomingSession};
 use super::report::{Label, Report, Status};
 use crate::error::{Error, Result};
-use crate::ids::UserKey;
-use crate::recall::memory::Memory;
+use crate::model::ids::UserKey;
+use crate::model::memory::Memory;
 use crate::sessions::{OnKnown, Sessions};
 
 /// What happens to an id that is taken.

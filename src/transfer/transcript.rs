@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 
-use crate::config::Limits;
-use crate::entry::{Entry, Seq, Stamp, parse_minted_id};
 use crate::error::{Error, Result};
-use crate::ids::check_id;
 use crate::json::{self, Object};
-use crate::op::Op;
+use crate::limits::Limits;
+use crate::model::entry::{Entry, Seq, Stamp, parse_minted_id};
+use crate::model::ids::check_id;
+use crate::model::op::Op;
 use crate::sessions::input::{NewEntry, Prepared, check_size};
 
 /// Leaves a session as many seqs again for its future.

@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use crate::config::Limits;
-use crate::entry::{Entry, Seq, parse_minted_id};
-use crate::ids::check_id;
 use crate::json::{self, Object};
+use crate::limits::Limits;
+use crate::model::entry::{Entry, Seq, parse_minted_id};
+use crate::model::ids::check_id;
 use crate::sessions::compute;
 use crate::sessions::input::NewEntry;
 

@@ -9,8 +9,8 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::item_ids::item_id;
-use crate::entry::Entry;
 use crate::json::{self, Object};
+use crate::model::entry::Entry;
 
 /// The types that must have a `status` when listed, and may have one when replayed.
 const WITH_STATUS: [&str; 3] = ["message", "function_call", "function_call_output"];

@@ -11,10 +11,10 @@ use super::item_view::item;
 use crate::api::AppState;
 use crate::api::answer::Json;
 use crate::api::extract::{Item, Payload, Query, Session};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::json::{Object, bounded};
+use crate::model::entry::{Entry, Seq};
+use crate::model::ids::SessionKey;
 use crate::sessions::{
     Append, Committed, Idempotency, Selection, Sessions, Want, compute, retrying,
 };

@@ -9,9 +9,9 @@ mod stability;
 use serde_json::Value;
 
 use super::*;
-use crate::entry::{Draft, Fields, Stamp};
 use crate::message::{self, Facts, Kind};
-use crate::op::OpId;
+use crate::model::entry::{Draft, Fields, Stamp};
+use crate::model::op::OpId;
 
 /// A session in memory.
 #[derive(Clone, Default)]
@@ -48,7 +48,7 @@ impl Chat {
     }
 
     fn pinned(&self) -> usize {
-        let is_system = |entry: &&Entry| Facts::read(entry.facts()).kind() == Kind::System;
+        let is_system = |entry: &&Entry| Facts::of(entry).kind() == Kind::System;
         self.entries.iter().take_while(is_system).count()
     }
 

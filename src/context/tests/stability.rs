@@ -97,7 +97,7 @@ fn a_small_window_stays_more_than_half_full() {
 
 /// Plays Claude, which refuses thinking whose prefix has changed. Returns how many blocks it was
 /// sent, and the share of prompts that extended the one before.
-fn converse_with_claude(request: Request, mut upkeep: impl FnMut(&mut Chat)) -> (usize, f64) {
+fn converse_with_claude(request: Request, mut due: impl FnMut(&mut Chat)) -> (usize, f64) {
     let mut random = fastrand::Rng::with_seed(7);
     let (mut chat, mut signed, mut before) = (Chat::default(), HashMap::new(), Vec::new());
     let (mut blocks, mut extending, mut calling) = (0, 0.0, false);
@@ -109,7 +109,7 @@ fn converse_with_claude(request: Request, mut upkeep: impl FnMut(&mut Chat)) -> 
             false => json!(format!("{step} {}", words(random.usize(1..30)))),
         };
         chat.push(&json!({"role": "user", "content": content}), None);
-        upkeep(&mut chat);
+        due(&mut chat);
         let context = chat.context(request).unwrap();
         let messages = context["messages"].as_array().unwrap();
         let mut prefix = blake3::Hasher::new();
@@ -139,7 +139,7 @@ fn converse_with_claude(request: Request, mut upkeep: impl FnMut(&mut Chat)) -> 
             &json!({"role": "assistant", "content": [thinking, said]}),
             None,
         );
-        upkeep(&mut chat);
+        due(&mut chat);
     }
     (blocks, extending / 300.0)
 }

@@ -5,7 +5,7 @@
 //! takes no write, and is never served: whoever meets one finishes the move first (`settle.rs`).
 //! So the two never differ, a stopped replica holds nothing up, and no step rests on a clock.
 //!
-//! [`Transit`]: crate::record::Transit
+//! [`Transit`]: crate::model::record::Transit
 
 mod moves;
 mod reads;
@@ -21,7 +21,7 @@ use super::Sessions;
 use crate::archive::Archive;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
+use crate::model::ids::SessionKey;
 
 const STRIPES: usize = 64;
 

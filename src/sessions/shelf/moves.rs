@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use super::settle::as_archived;
 use crate::archive::{Copy, CopyId, State};
-use crate::entry::Seq;
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::metrics::METRICS;
-use crate::op::Op;
-use crate::record::{Record, Transit};
+use crate::model::entry::Seq;
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::op::Op;
+use crate::model::record::{Record, Transit};
+use crate::model::write::{Guard, Image, Receipt, Written};
 use crate::sessions::{Sessions, Snapshot, Unpublished, Want, retrying};
-use crate::store::{Guard, Head, Image, Receipt, Written};
 
 const VECTORS_AT_ONCE: usize = 256;
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crate::archive::{Copy, CopyId, State};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::record::Record;
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::Record;
 use crate::sessions::{Sessions, Snapshot, Want};
-use crate::store::{Head, Side};
+use crate::store::Side;
 
 impl Sessions {
     /// Follows a miss in the hot store. [`Error::Stale`] if the session has gone back there since.

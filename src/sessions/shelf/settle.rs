@@ -6,14 +6,16 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 
 use crate::archive::{Archive, CopyId, State};
-use crate::entry::Seq;
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::op::now_ms;
-use crate::record::{HeldReceipt, Record, Transit, Ttl};
+use crate::model::entry::Seq;
+use crate::model::head::{Head, Life};
+use crate::model::ids::SessionKey;
+use crate::model::op::now_ms;
+use crate::model::record::{HeldReceipt, Record, Transit, Ttl};
+use crate::model::write::{Guard, Receipt, Rewrite, Written};
 use crate::sessions::idempotency::is_idempotency_record;
 use crate::sessions::{Sessions, Snapshot};
-use crate::store::{Claim, Guard, Head, Life, Receipt, Rewrite, Scope, Side, Written};
+use crate::store::{Claim, Scope, Side};
 
 impl Sessions {
     /// Leaves the session either in the hot store, unmarked, or out of it. Answers with it if it

@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use crate::archive::{Archive, Visit};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::op::now_ms;
-use crate::record::Ttl;
+use crate::model::head::{Head, Life};
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::now_ms;
+use crate::model::record::Ttl;
 use crate::sessions::{Sessions, Tier};
-use crate::store::{Head, Life};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const ENROL_EVERY: Duration = Duration::from_millis(100);

@@ -17,10 +17,11 @@ pub use self::title::opening_title;
 use super::Sessions;
 use super::view::Reading;
 use crate::error::Error;
-use crate::ids::SessionKey;
 use crate::llm::{Client, Failure};
 use crate::metrics::METRICS;
-use crate::store::{Head, Lease};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::store::Lease;
 
 /// Lets a burst of writes land, so that one model call covers them all.
 const SETTLING: Duration = Duration::from_millis(30);

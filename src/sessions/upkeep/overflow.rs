@@ -2,15 +2,16 @@
 //! over, and with `overflow: "drop"` the turns that have left are deleted.
 
 use crate::context::{Due, due};
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::message::Facts;
 use crate::metrics::METRICS;
-use crate::record::{Overflow, Record};
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::{Overflow, Record};
 use crate::sessions::view::{Reading, View};
 use crate::sessions::{Change, Sessions, retrying};
-use crate::store::{Head, Side};
+use crate::store::Side;
 
 impl Sessions {
     pub(super) async fn survey(&self, key: &SessionKey, reading: Reading) -> Result<(View, Due)> {
@@ -91,7 +92,7 @@ impl Sessions {
         }
         let mut entries = self.entries_between(key, snapshot, after, limit).await?;
         entries.extend(self.range(key, snapshot, Side::After(limit), 1).await?);
-        let opens_turn = |entry: &Entry| Facts::read(entry.facts()).opens_turn();
+        let opens_turn = |entry: &Entry| Facts::of(entry).opens_turn();
         entries.truncate(entries.iter().rposition(opens_turn).unwrap_or(0));
         Ok(entries)
     }

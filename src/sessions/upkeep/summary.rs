@@ -8,14 +8,14 @@ use utoipa::ToSchema;
 
 use super::{Job, Setback, ask};
 use crate::context::Due;
-use crate::entry::{Entry, Seq};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
 use crate::llm::{Client, prompts};
 use crate::message::{Facts, Kind};
 use crate::metrics::METRICS;
-use crate::op::OpId;
-use crate::record::{Record, Summary};
+use crate::model::entry::{Entry, Seq};
+use crate::model::ids::SessionKey;
+use crate::model::op::OpId;
+use crate::model::record::{Record, Summary};
 use crate::sessions::append::check_version;
 use crate::sessions::input::check_size;
 use crate::sessions::view::{Reading, View};
@@ -133,7 +133,7 @@ impl Sessions {
             return Ok(view.snapshot);
         }
         let goal = Goal::of(record, due, false).unwrap_or(Goal {
-            through: due.settled_through.unwrap_or(head.last_seq),
+            through: due.finished_through.unwrap_or(head.last_seq),
             ahead: false,
         });
         let lease = loop {
@@ -283,7 +283,7 @@ impl Sessions {
         } else {
             (record.summary, record.upcoming) = (summary, None);
             // A reply that is on its way was asked for with the old summary.
-            let is_reply = |entry: &Entry| Facts::read(entry.facts()).kind() == Kind::Assistant;
+            let is_reply = |entry: &Entry| Facts::of(entry).kind() == Kind::Assistant;
             record.prefix_changed_at =
                 head.last_seq + Seq::from(!tail.last().is_some_and(is_reply));
         }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::{Job, Setback, ask};
-use crate::entry::Entry;
 use crate::error::Result;
-use crate::ids::SessionKey;
 use crate::llm::{Client, Failure, prompts, prose};
 use crate::message::{self, Facts, Kind};
-use crate::record::{Record, Title, TitleSource};
+use crate::model::entry::Entry;
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::{Record, Title, TitleSource};
 use crate::sessions::view::Reading;
 use crate::sessions::{Change, Sessions, Snapshot, Want, compute, retrying};
-use crate::store::{Head, Side};
+use crate::store::Side;
 
 /// How many entries from each end are searched for words: an agent can take many steps to reply.
 const SEARCHED: u32 = 16;
@@ -23,7 +24,7 @@ pub async fn opening_title(entries: &[Entry]) -> Option<Title> {
 }
 
 fn is_user_message(entry: &Entry) -> bool {
-    Facts::read(entry.facts()).kind() == Kind::User
+    Facts::of(entry).kind() == Kind::User
 }
 
 async fn scan<T: Send + 'static>(entries: Vec<Entry>, read: fn(&[Entry]) -> T) -> T {
@@ -38,7 +39,7 @@ fn opening(entries: &[Entry]) -> Option<Title> {
 }
 
 fn first_words(entries: &[Entry], kind: Kind) -> Option<String> {
-    let of_kind = (entries.iter()).filter(|entry| Facts::read(entry.facts()).kind() == kind);
+    let of_kind = (entries.iter()).filter(|entry| Facts::of(entry).kind() == kind);
     let mut texts = of_kind.map(|entry| message::text(&entry.message()));
     texts.find(|text| !text.is_empty())
 }

@@ -8,8 +8,8 @@ use redis::{
     RedisResult, TlsCertificates,
 };
 
-use crate::config::StoreConfig;
 use crate::error::{Error, Result};
+use crate::store::Settings;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -36,7 +36,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(config: &StoreConfig) -> Result<Self> {
+    pub fn new(config: &Settings) -> Result<Self> {
         let unknown = || Error::invalid("store.url is not a Redis URL; see config/default.toml");
         let (scheme, rest) = config.url.trim().split_once("://").ok_or_else(unknown)?;
         let kind = match scheme {
@@ -99,7 +99,7 @@ fn login(credentials: &str) -> Login {
     }
 }
 
-fn certificates(config: &StoreConfig) -> Result<TlsCertificates> {
+fn certificates(config: &Settings) -> Result<TlsCertificates> {
     let read = |name: &str, path: &Option<PathBuf>| {
         (path.as_ref().map(std::fs::read).transpose())
             .map_err(|error| Error::invalid(format!("store.{name}: {error}")))

@@ -4,8 +4,8 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use redis::Cmd;
 
 use super::scripts::{Script, Sending};
-use crate::ids::{SessionKey, UserKey};
-use crate::op::OpId;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::OpId;
 
 /// What could end the hash tag early, or move the border between tenant and user.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'{').add(b'}').add(b':');

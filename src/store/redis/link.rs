@@ -12,9 +12,9 @@ use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
 use super::scripts::Sending;
 use super::topology::{Connection, Topology};
-use crate::config::StoreConfig;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
+use crate::store::Settings;
 
 /// A transfer past this size takes its own connection, so that chats don't queue behind it.
 pub const BULK_BYTES: usize = 256 * 1024;
@@ -35,7 +35,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(config: &StoreConfig) -> Result<Arc<Self>> {
+    pub fn new(config: &Settings) -> Result<Arc<Self>> {
         let (topology, address) = Topology::new(config)?;
         let pool = Pool::builder(topology).max_size(config.pool_size.get() as usize);
         let pool = (pool.build()).expect("a pool without timeouts needs no runtime");
@@ -210,7 +210,7 @@ fn classify(error: RedisError) -> Error {
         .detail()
         .and_then(|text| text.split_once("NEWERFORMAT "));
     let format = newer.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-    if let Some(Err(refusal)) = format.map(crate::store::check_format) {
+    if let Some(Err(refusal)) = format.map(crate::model::head::check_format) {
         return refusal;
     }
     if says(&error, "OOM") {

@@ -20,16 +20,15 @@ use self::keys::Keys;
 use self::link::{Link, parse};
 use self::reads::bytes_of;
 use self::writes::{add_receipt, guard_bytes};
-use super::{
-    Changes, Claim, FORMAT, Guard, Head, Image, Listed, Position, Receipt, Scope, Side, Store,
-    Tail, TailRead, Write, Written, check_format,
-};
-use crate::config::StoreConfig;
-use crate::entry::{Entry, Seq};
+use super::{Changes, Claim, Listed, Position, Scope, Side, Store, Tail, TailRead};
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::op::now_ms;
-use crate::record::HeldReceipt;
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::{FORMAT, Head, check_format};
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::now_ms;
+use crate::model::record::HeldReceipt;
+use crate::model::write::{Guard, Image, Receipt, Write, Written};
+use crate::store::Settings;
 
 pub struct RedisStore {
     link: Arc<Link>,
@@ -39,7 +38,7 @@ pub struct RedisStore {
 }
 
 impl RedisStore {
-    pub fn new(config: &StoreConfig) -> Result<Self> {
+    pub fn new(config: &Settings) -> Result<Self> {
         Ok(Self {
             link: Link::new(config)?,
             prefix: config.prefix.clone(),
@@ -47,7 +46,7 @@ impl RedisStore {
         })
     }
 
-    pub async fn connect(config: &StoreConfig) -> Result<Self> {
+    pub async fn connect(config: &Settings) -> Result<Self> {
         let store = Self::new(config)?;
         store.link.follow_failovers();
         match store.mark_format().await {

@@ -9,11 +9,12 @@ use redis::{Pipeline, Value};
 use super::keys::Keys;
 use super::link::parse;
 use super::{RedisStore, scripts};
-use crate::entry::Entry;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::op::now_ms;
-use crate::store::{Head, Listed, Position, Side, Tail, TailRead};
+use crate::model::entry::Entry;
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::now_ms;
+use crate::store::{Listed, Position, Side, Tail, TailRead};
 
 impl RedisStore {
     pub(super) async fn read_tail(

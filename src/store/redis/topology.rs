@@ -10,8 +10,8 @@ use redis::{Pipeline, RedisError, RedisResult, Value};
 
 use super::endpoint::{Endpoint, Kind, connection_config, tcp};
 use super::sentinel::Sentinels;
-use crate::config::StoreConfig;
 use crate::error::{Error, Result};
+use crate::store::Settings;
 
 #[derive(Clone)]
 pub enum Connection {
@@ -43,7 +43,7 @@ pub enum Topology {
 
 impl Topology {
     /// The topology, and its address without credentials.
-    pub fn new(config: &StoreConfig) -> Result<(Self, String)> {
+    pub fn new(config: &Settings) -> Result<(Self, String)> {
         let endpoint = Endpoint::new(config)?;
         let address = endpoint.address().to_owned();
         // One silent node out of several must leave time to use the others.

@@ -8,9 +8,10 @@ use super::link::parse;
 use super::reads::bytes_of;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
-use crate::ids::SessionKey;
-use crate::op::OpId;
-use crate::store::{Head, Image, Receipt, Rewrite, Write, Written};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::op::OpId;
+use crate::model::write::{Image, Receipt, Rewrite, Write, Written};
 
 impl RedisStore {
     pub(super) async fn apply(&self, key: &SessionKey, write: &Write) -> Result<Written> {

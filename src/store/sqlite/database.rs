@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::{room, scrub};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
-use crate::store::{FORMAT, check_format};
+use crate::model::head::{FORMAT, check_format};
 
 const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;

@@ -18,15 +18,14 @@ use rusqlite::{Connection, params};
 pub use self::database::{Access, Database};
 use self::recent::Recent;
 use self::rows::Row;
-use super::{
-    Changes, Claim, Guard, Head, Image, Listed, Position, Receipt, Scope, Side, Store, Tail,
-    TailRead, Write, Written,
-};
-use crate::entry::{Entry, Seq};
+use super::{Changes, Claim, Listed, Position, Scope, Side, Store, Tail, TailRead};
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::op::now_ms;
-use crate::record::HeldReceipt;
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::now_ms;
+use crate::model::record::HeldReceipt;
+use crate::model::write::{Guard, Image, Receipt, Write, Written};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 

@@ -6,9 +6,10 @@ use std::collections::VecDeque;
 use hashlink::LruCache;
 use parking_lot::Mutex;
 
-use crate::ids::{SessionKey, UserKey};
-use crate::op::{Op, OpId};
-use crate::store::{Changes, Head};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::{Op, OpId};
+use crate::store::Changes;
 
 const HEADS: usize = 32_768;
 const FEEDS: usize = 4096;

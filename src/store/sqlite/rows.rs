@@ -3,12 +3,13 @@
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
-use crate::entry::{Entry, Seq};
 use crate::error::Result;
-use crate::ids::{SessionKey, UserKey};
-use crate::op::now_ms;
-use crate::record::HeldReceipt;
-use crate::store::{Head, Listed, Position, Side};
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::now_ms;
+use crate::model::record::HeldReceipt;
+use crate::store::{Listed, Position, Side};
 
 /// A session's row id and head.
 #[derive(Clone, Copy)]

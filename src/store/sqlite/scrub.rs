@@ -9,7 +9,7 @@ use std::ops::Range;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::error::{Error, Result};
-use crate::store::FORMAT;
+use crate::model::head::FORMAT;
 
 /// Takes a millisecond or two to look through, and is a multiple of every page size.
 pub const STEP_BYTES: u64 = 2 << 20;

@@ -5,9 +5,9 @@ use rusqlite::{Connection, params};
 use super::database::{Access, Database};
 use super::rows::{execute, slot, value};
 use super::writes::{delete_entries, retire};
-use crate::entry::Seq;
 use crate::error::Result;
-use crate::op::now_ms;
+use crate::model::entry::Seq;
+use crate::model::op::now_ms;
 
 /// Rows removed in one step, which takes a few milliseconds.
 const STEP: i64 = 1000;

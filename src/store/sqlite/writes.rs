@@ -3,11 +3,12 @@
 use rusqlite::{Connection, params};
 
 use super::rows::{self, Row, execute, owner, slot};
-use crate::entry::{Entry, Seq, Stamp};
 use crate::error::Result;
-use crate::ids::{SessionKey, UserKey};
-use crate::op::now_ms;
-use crate::store::{Head, Receipt, Removal, Rewrite, Write, Written};
+use crate::model::entry::{Entry, Seq, Stamp};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::op::now_ms;
+use crate::model::write::{Receipt, Removal, Rewrite, Write, Written};
 
 /// How long a staged session may wait for its next chunk before the sweep takes it.
 const STAGING_MS: u64 = 600_000;

@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::embedder::Failure;
 use super::follow::{Followed, UserIndex};
 use super::index::{Doc, LogId, Query};
-use super::vector::{Numbers, Vector};
 use super::{Logs, Recall};
-use crate::entry::Seq;
+use crate::cpu::compute;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
-use crate::work::compute;
+use crate::llm::embedder::Failure;
+use crate::model::entry::Seq;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::vector::{Numbers, Vector};
 
 const DEFAULT_HITS: u32 = 10;
 pub const MOST_HITS: u32 = 1000;

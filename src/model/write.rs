@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Head, Life};
-use crate::entry::{Draft, Entry, Seq};
-use crate::op::{Op, OpId};
-use crate::record::Duties;
+use crate::model::entry::{Draft, Entry, Seq};
+use crate::model::head::{Head, Life};
+use crate::model::op::{Op, OpId};
+use crate::model::record::Duties;
 
 /// No receipt outlives this.
 pub const LONGEST_RECEIPT: Duration = Duration::from_secs(600);

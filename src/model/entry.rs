@@ -17,7 +17,7 @@ use integer_encoding::VarInt;
 
 use crate::error::{Error, Result};
 use crate::json;
-use crate::op::OpId;
+use crate::model::op::OpId;
 
 pub type Seq = u32;
 pub const EVERY_SEQ: std::ops::RangeInclusive<Seq> = 1..=Seq::MAX;

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::embedder::Embedder;
 use super::follow::{Followed, UserIndex};
 use super::index::Index;
 use super::{Logs, Recall};
-use crate::entry::Seq;
 use crate::error::Result;
+use crate::llm::embedder::Embedder;
+use crate::model::entry::Seq;
 
 /// How often searches remind the backlog of what is missing.
 const NUDGE_EVERY: Duration = Duration::from_secs(1);

@@ -8,8 +8,8 @@ use super::answer::Json;
 use super::extract::{Item, Payload, Query, User};
 use super::{AppState, Routes};
 use crate::error::Result;
-use crate::recall::memory::Memory;
-use crate::recall::{Found, Search};
+use crate::model::memory::Memory;
+use crate::search::{Found, Search};
 use crate::sessions::{MemoryPage, MemoryQuery, NewMemory};
 
 pub fn routes() -> Routes {

@@ -3,7 +3,7 @@
 use super::stride::STRIDES_PER_WINDOW;
 use super::window::{Frame, Shown};
 use super::{Load, NeedsOlder, Request, Source};
-use crate::entry::Seq;
+use crate::model::entry::Seq;
 
 /// Each seq is the last of a whole turn, and `None` where there is no such turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub struct Due {
     /// The end of what no window within the limits can show.
     pub droppable_through: Option<Seq>,
     /// The end of all but the newest turn.
-    pub settled_through: Option<Seq>,
+    pub finished_through: Option<Seq>,
     /// Whether the summary that was made ahead has taken over.
     pub upcoming_in_use: bool,
     /// To be recorded by a change after which the earlier cuts cannot be worked out again.
@@ -42,7 +42,7 @@ pub fn due(source: Source, max_messages: u32, max_tokens: Option<u32>) -> Result
                 left_through: frame.seq_before(now.turn),
                 leaving_through: frame.seq_before(soon.turn),
                 droppable_through: frame.seq_before(brim.turn.min(now.turn)),
-                settled_through: frame.seq_before(newest.turn),
+                finished_through: frame.seq_before(newest.turn),
                 upcoming_in_use: now.summary == Shown::Upcoming || frame.calls_for_upcoming(now),
                 prefix_changed_at,
             })

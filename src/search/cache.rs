@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use hashlink::LruCache;
 use parking_lot::Mutex;
 
+use super::Settings;
 use super::follow::UserIndex;
-use crate::config::SearchConfig;
-use crate::ids::UserKey;
 use crate::metrics::METRICS;
+use crate::model::ids::UserKey;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
@@ -33,7 +33,7 @@ struct Slot {
 }
 
 impl Indexes {
-    pub fn start(config: &SearchConfig) -> Arc<Self> {
+    pub fn start(config: &Settings) -> Arc<Self> {
         let indexes = Arc::new(Self {
             held: Mutex::new(Held {
                 by_user: LruCache::new_unbounded(),

@@ -15,8 +15,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::vector::Vector;
 use crate::metrics::METRICS;
+use crate::model::vector::Vector;
 
 /// A refused text is halved until it is this short; by then its length is not the cause.
 const MIN_CUT_BYTES: usize = 128;

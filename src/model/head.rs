@@ -2,10 +2,10 @@
 
 use bytes::{Buf, BufMut};
 
-use crate::entry::Seq;
 use crate::error::{Error, Result};
-use crate::op::OpId;
-use crate::record::{Duties, Ttl};
+use crate::model::entry::Seq;
+use crate::model::op::OpId;
+use crate::model::record::{Duties, Ttl};
 
 /// The version of everything that the stores keep.
 pub const FORMAT: u8 = 1;

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::entry::Entry;
 use crate::message::{CLIP_MARK_TOKENS, Class, Facts, Kind, MESSAGE_TOKENS, PartFacts};
+use crate::model::entry::Entry;
 
 /// Why a message, or a part of it, was left out or changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]
@@ -58,20 +58,20 @@ impl Part {
     }
 }
 
-pub struct Mended<'a> {
+pub struct Repaired<'a> {
     pub slots: Vec<Slot<'a>>,
     /// Of the messages that are not plain, in order.
     parts: Vec<Part>,
     pub clip: u32,
 }
 
-impl<'a> Mended<'a> {
+impl<'a> Repaired<'a> {
     /// `entries` end where the transcript does.
     pub fn new(entries: impl Iterator<Item = &'a Entry>, max_result_tokens: Option<u32>) -> Self {
         let clip = max_result_tokens.map_or(u32::MAX, |limit| limit.max(CLIP_MARK_TOKENS));
         let mut parts = Vec::new();
         let slots = entries.map(|entry| {
-            let facts = Facts::read(entry.facts());
+            let facts = Facts::of(entry);
             let first = parts.len();
             if !facts.is_plain() {
                 parts.extend(facts.parts().map(|facts| Part {
@@ -93,19 +93,19 @@ impl<'a> Mended<'a> {
                 starts: Starts::Nothing,
             }
         });
-        let mut mended = Self {
+        let mut repaired = Self {
             slots: slots.collect(),
             parts,
             clip,
         };
-        mended.refuse_greeting();
-        if !mended.parts.is_empty() {
-            mended.pair_calls();
-            mended.drop_stranded_reasoning();
+        repaired.refuse_greeting();
+        if !repaired.parts.is_empty() {
+            repaired.pair_calls();
+            repaired.drop_stranded_reasoning();
         }
-        (0..mended.slots.len()).for_each(|at| mended.settle(at));
-        mended.mark_starts();
-        mended
+        (0..repaired.slots.len()).for_each(|at| repaired.update_cost(at));
+        repaired.mark_starts();
+        repaired
     }
 
     /// The repairs to the slot at `at`, each with the index of its part.
@@ -140,7 +140,7 @@ impl<'a> Mended<'a> {
                 part.repair = Some(Reason::StaleThinking);
             }
         }
-        self.settle(at);
+        self.update_cost(at);
     }
 
     /// Gemini refuses a prompt that the model opens.
@@ -159,7 +159,7 @@ impl<'a> Mended<'a> {
 
     /// Works out whether the slot is sent, and at what cost, from what became of its parts.
     #[inline]
-    fn settle(&mut self, at: usize) {
+    fn update_cost(&mut self, at: usize) {
         let slot = &mut self.slots[at];
         let parts = &self.parts[slot.parts.clone()];
         let kept = || parts.iter().filter(|part| part.is_kept());

@@ -1,12 +1,12 @@
 //! What is valid only together: a call and its result, reasoning and what it led to.
 
-use super::{Mended, Part, Reason};
+use super::{Part, Reason, Repaired};
 use crate::message::{CallKey, Class, Kind};
 
 /// Bounds the search for a result's call. Past it, further calls of the step count as abandoned.
 const MAX_OPEN_CALLS: usize = 4096;
 
-impl Mended<'_> {
+impl Repaired<'_> {
     pub(super) fn pair_calls(&mut self) {
         let mut step = OpenStep::default();
         for slot in self.slots.iter().filter(|slot| slot.refused.is_none()) {

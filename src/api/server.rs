@@ -13,7 +13,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::config::Limits;
+use crate::limits::Limits;
 
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 

@@ -10,15 +10,17 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::Recall;
 use super::index::{Doc, Index, LogId};
-use super::memory::LogMetadata;
 use super::source::{self, Lineage, LogState, Logs};
 use crate::archive::CopyId;
-use crate::entry::{EVERY_SEQ, Entry, Seq};
+use crate::cpu::compute;
 use crate::error::Result;
-use crate::ids::{SessionKey, UserKey};
-use crate::op::{OpId, now_ms};
-use crate::store::{Guard, Head};
-use crate::work::{compute, retrying};
+use crate::model::entry::{EVERY_SEQ, Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::memory::LogMetadata;
+use crate::model::op::{OpId, now_ms};
+use crate::model::write::Guard;
+use crate::retry::retrying;
 
 /// The change feed does not tell of a session that Redis evicted; a new listing does.
 const RELIST_AFTER: Duration = Duration::from_secs(300);

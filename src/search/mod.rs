@@ -5,27 +5,33 @@
 
 mod backlog;
 mod cache;
-mod embedded;
-pub mod embedder;
 mod follow;
 pub mod index;
-pub mod memory;
 mod search;
 mod source;
-pub mod vector;
+mod vectors;
 
 use std::sync::{Arc, Weak};
 
+use serde::Deserialize;
+
 use self::backlog::Backlog;
 use self::cache::Indexes;
-use self::embedder::Embedder;
 pub use self::search::{Found, Hit, MOST_HITS, Search, Shown};
 pub use self::source::{LogState, Logs};
 use crate::config::Config;
-use crate::entry::Seq;
 use crate::error::{Error, Result};
-use crate::ids::{SessionKey, UserKey};
+use crate::llm::embedder::Embedder;
+use crate::model::entry::Seq;
+use crate::model::ids::{SessionKey, UserKey};
 use crate::store::Store;
+
+/// Each field is described in `config/default.toml`.
+#[derive(Deserialize)]
+pub struct Settings {
+    pub cache_bytes: usize,
+    pub idle_seconds: u64,
+}
 
 pub struct Recall {
     store: Arc<dyn Store>,

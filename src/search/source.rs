@@ -8,19 +8,19 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::embedder::Embedder;
 use super::index::Doc;
-use super::memory::Memory;
-use super::vector::Numbers;
 use crate::archive::CopyId;
-use crate::entry::{EVERY_SEQ, Entry, Seq};
+use crate::cpu::compute;
 use crate::error::Result;
-use crate::ids::{SessionKey, UserKey};
+use crate::llm::embedder::Embedder;
 use crate::message;
-use crate::op::OpId;
-use crate::record::Record;
-use crate::store::Head;
-use crate::work::compute;
+use crate::model::entry::{EVERY_SEQ, Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::model::memory::Memory;
+use crate::model::op::OpId;
+use crate::model::record::Record;
+use crate::model::vector::Numbers;
 
 /// A user's sessions and memory log, wherever they are kept. No read slides an expiry.
 #[async_trait]

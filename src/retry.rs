@@ -1,4 +1,4 @@
-//! How work is run: again when it is overtaken, and off the async workers when it is long.
+//! Starts a request again when another has changed what it read.
 
 use std::time::{Duration, Instant};
 
@@ -20,19 +20,4 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F)
         }
         longest_pause_ms = (longest_pause_ms * 2 + 1).min(100);
     }
-}
-
-/// Work on more input than this would hold up other requests.
-pub const BRIEF_BYTES: usize = 32 * 1024;
-
-/// Runs CPU work on about `bytes` of input: in place if that is brief, else off the async workers.
-pub async fn compute<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    if bytes <= BRIEF_BYTES {
-        return work();
-    }
-    let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -14,8 +14,8 @@ use std::ops::RangeInclusive;
 pub use rank::{Query, Ranked};
 use vocabulary::{TermId, Vocabulary};
 
-use super::vector::Vector;
-use crate::entry::{EVERY_SEQ, Seq};
+use crate::model::entry::{EVERY_SEQ, Seq};
+use crate::model::vector::Vector;
 
 /// Stands for no neighbour and for no term.
 const NONE: u32 = u32::MAX;

@@ -11,12 +11,12 @@ use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::embedder::{Embedder, Failure};
 use super::index::Doc;
 use super::source::{self, Lineage, LogState, Logs};
-use crate::entry::Seq;
 use crate::error::Error;
-use crate::ids::SessionKey;
+use crate::llm::embedder::{Embedder, Failure};
+use crate::model::entry::Seq;
+use crate::model::ids::SessionKey;
 use crate::store::{Lease, Store};
 
 const MOST_QUEUED: usize = 100_000;
