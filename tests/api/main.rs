@@ -19,6 +19,7 @@ mod eviction;
 mod exactly_once;
 mod expiry;
 mod export;
+mod formats;
 mod full_store;
 mod idempotency;
 mod import;
