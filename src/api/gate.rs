@@ -1,14 +1,14 @@
 //! What every request passes through: an id, the access check, the limit on requests in flight,
 //! metrics and the log.
 
-use std::panic::AssertUnwindSafe;
+use std::any::Any;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderName, HeaderValue, Method};
+use axum::http::{self, HeaderName, HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
+use tower_http::request_id::{MakeRequestId, RequestId};
 
 use super::unread::Unread;
 use super::{App, AppState, openai};
@@ -17,11 +17,11 @@ use crate::logging::REQUEST_ID;
 use crate::metrics::{Answered, METRICS, Route};
 use crate::model::op::OpId;
 
-const ID_HEADER: HeaderName = HeaderName::from_static("x-request-id");
+pub const ID_HEADER: HeaderName = HeaderName::from_static("x-request-id");
 
 pub async fn pass(State(app): AppState, mut request: Request, next: Next) -> Response {
     let started = Instant::now();
-    let id = request_id(&request);
+    let id = request.headers()[ID_HEADER].clone();
     let matched = request.extensions().get::<MatchedPath>();
     let route = Route {
         method: method_label(request.method()),
@@ -47,7 +47,6 @@ pub async fn pass(State(app): AppState, mut request: Request, next: Next) -> Res
     let answered = Answered { route, status };
     METRICS.requests.get_or_create(&answered).inc();
     log(&answered, &id, seconds, response.extensions().get());
-    response.headers_mut().insert(ID_HEADER, id);
     response
 }
 
@@ -60,16 +59,31 @@ async fn serve(app: &App, mut request: Request, next: Next) -> Result<Response> 
     if place.is_err() && request.uri().path() != "/healthz" {
         return Err(Error::Busy("too many requests are in flight"));
     }
-    let answer = AssertUnwindSafe(next.run(request)).catch_unwind().await;
-    answer.map_err(|_| Error::Internal("the request met a bug; please report it".into()))
+    Ok(next.run(request).await)
 }
 
-fn request_id(request: &Request) -> HeaderValue {
-    let given = request.headers().get(ID_HEADER);
-    let given = given.filter(|id| (1..=128).contains(&id.len()) && id.to_str().is_ok());
-    given.cloned().unwrap_or_else(|| {
-        HeaderValue::from_bytes(&OpId(fastrand::u64(..)).hex()).expect("hex digits are allowed")
-    })
+/// The panic's own message may quote the request, so it is left out.
+pub fn panic_problem(_panic: Box<dyn Any + Send>) -> Response {
+    Error::Internal("the request met a bug; please report it".into()).into_response()
+}
+
+pub fn without_unusable_id(mut request: Request) -> Request {
+    let is_unusable = |id: &HeaderValue| !(1..=128).contains(&id.len()) || id.to_str().is_err();
+    if request.headers().get(ID_HEADER).is_some_and(is_unusable) {
+        request.headers_mut().remove(ID_HEADER);
+    }
+    request
+}
+
+/// tower-http's own ids are UUIDs, which cost a system call each.
+#[derive(Clone)]
+pub struct RandomId;
+
+impl MakeRequestId for RandomId {
+    fn make_request_id<B>(&mut self, _: &http::Request<B>) -> Option<RequestId> {
+        let id = HeaderValue::from_bytes(&OpId(fastrand::u64(..)).hex());
+        Some(id.expect("hex digits are allowed").into())
+    }
 }
 
 /// Any other method is one label, so that callers cannot make more series.
@@ -101,5 +115,38 @@ fn log(answered: &Answered, id: &HeaderValue, seconds: f64, error: Option<&Error
         500.. => line!(warn, detail = error.map(Error::to_string)),
         400..=403 | 405.. => line!(info),
         _ => line!(debug),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::{Body, to_bytes};
+    use tower::ServiceExt;
+    use tower_http::catch_panic::CatchPanicLayer;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panicking_handler_gives_a_problem_without_the_panics_message() {
+        async fn handler() {
+            panic!("a user's words");
+        }
+        let layer = CatchPanicLayer::custom(panic_problem);
+        let router = axum::Router::new().fallback(handler).layer(layer);
+        let response = router.oneshot(Request::new(Body::empty())).await.unwrap();
+        assert_eq!(response.status(), 500);
+        assert_eq!(
+            response.headers()["content-type"],
+            "application/problem+json"
+        );
+        // The log and the wording for OpenAI's clients both read this.
+        assert!(matches!(
+            response.extensions().get(),
+            Some(Error::Internal(_))
+        ));
+        let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
+        let problem: serde_json::Value = serde_json::from_slice(&body).unwrap();
+        assert_eq!(problem["code"], "internal");
+        assert_eq!(problem["detail"], "the request met a bug; please report it");
     }
 }

@@ -23,7 +23,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
+use axum::middleware::from_fn_with_state;
 use tokio::sync::Semaphore;
+use tower_http::{ServiceBuilderExt, catch_panic::CatchPanicLayer};
 use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
@@ -92,9 +94,14 @@ pub fn router(sessions: Arc<Sessions>) -> Router {
         .merge(console::router())
         .fallback(async || Error::RouteNotFound)
         .method_not_allowed_fallback(async || Error::MethodNotAllowed)
-        .layer(axum::middleware::from_fn_with_state(
-            app.clone(),
-            gate::pass,
-        ))
+        .layer(
+            // One stack, which axum boxes once. `pass` sees a panic as any other failure.
+            tower::ServiceBuilder::new()
+                .map_request(gate::without_unusable_id)
+                .set_request_id(gate::ID_HEADER, gate::RandomId)
+                .propagate_header(gate::ID_HEADER)
+                .layer(from_fn_with_state(app.clone(), gate::pass))
+                .layer(CatchPanicLayer::custom(gate::panic_problem)),
+        )
         .with_state(app)
 }

@@ -109,3 +109,20 @@ async fn logs_are_json_with_the_request_id_and_name_a_runaway_session_but_no_tex
     assert_eq!(of("malformed")["code"], "invalid_request");
     assert!(!service.get("/healthz").await.headers["x-request-id"].is_empty());
 }
+
+#[tokio::test]
+async fn an_unusable_request_id_is_replaced_in_the_answer_and_the_log() {
+    let backend = Backend::memory();
+    let service = backend.start();
+    for given in ["", "é", &"x".repeat(129)] {
+        let request = service.client.post(format!("{}{SESSIONS}", service.base));
+        let request = request.header("x-request-id", given.as_bytes()).body("{");
+        let answer = request.send().await.unwrap();
+        let id = answer.headers()["x-request-id"].to_str().unwrap();
+        assert!(
+            id.len() == 16 && u64::from_str_radix(id, 16).is_ok(),
+            "{id}"
+        );
+        eventually("the id is logged", async || service.log().contains(id)).await;
+    }
+}
