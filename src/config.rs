@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::num::NonZeroU32;
 use std::path::Path;
 
 use config::{Environment, File, FileFormat};
 use serde::{Deserialize, Deserializer};
 
 use crate::limits::Limits;
-use crate::model::record::{Overflow, Ttl, Window};
+use crate::model::defaults;
 use crate::{api, archive, llm, logging, search, store};
 
 const DEFAULTS: &str = include_str!("../config/default.toml");
@@ -25,30 +24,15 @@ pub struct Config {
     pub listen: SocketAddr,
     pub store: store::Settings,
     pub archive: archive::Settings,
-    session: SessionDefaults,
+    pub session: defaults::Settings,
     #[serde(default)]
-    tenants: HashMap<String, SessionDefaults>,
+    pub tenants: HashMap<String, defaults::Settings>,
     pub auth: api::Auth,
     pub limits: Limits,
     pub search: search::Settings,
     pub embedding: llm::embedder::Settings,
     pub llm: llm::Settings,
     pub log: logging::Settings,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SessionDefaults {
-    #[serde(deserialize_with = "ttl")]
-    ttl_seconds: Option<Ttl>,
-    window: WindowDefaults,
-}
-
-#[derive(Default, Deserialize)]
-struct WindowDefaults {
-    max_messages: Option<NonZeroU32>,
-    max_tokens: Option<NonZeroU32>,
-    overflow: Option<Overflow>,
 }
 
 impl Config {
@@ -101,22 +85,6 @@ impl Config {
         };
         Err(ConfigError(fault))
     }
-
-    /// The TTL and window of a tenant's new sessions.
-    pub fn session_defaults(&self, tenant: &str) -> (Ttl, Window) {
-        // Variable names carry no case, so neither can the tenant's name here.
-        let own = (self.tenants.iter()).find(|(name, _)| name.eq_ignore_ascii_case(tenant));
-        let (own, all) = (own.map_or(&self.session, |(_, own)| own), &self.session);
-        let set = "config/default.toml sets it";
-        let window = Window {
-            max_messages: (own.window.max_messages.or(all.window.max_messages))
-                .expect(set)
-                .get(),
-            max_tokens: (own.window.max_tokens.or(all.window.max_tokens)).map(NonZeroU32::get),
-            overflow: own.window.overflow.or(all.window.overflow).expect(set),
-        };
-        (own.ttl_seconds.or(all.ttl_seconds).expect(set), window)
-    }
 }
 
 /// A TOML error quotes the line at fault, which may hold a secret: keep its place and cause only.
@@ -134,9 +102,4 @@ fn address<'de, D: Deserializer<'de>>(setting: D) -> Result<SocketAddr, D::Error
     let text = String::deserialize(setting)?;
     let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
     address.map_err(|_| serde::de::Error::custom("expected an address such as 127.0.0.1:8080"))
-}
-
-fn ttl<'de, D: Deserializer<'de>>(setting: D) -> Result<Option<Ttl>, D::Error> {
-    let ttl = String::deserialize(setting)?.trim().parse();
-    ttl.map(Some).map_err(serde::de::Error::custom)
 }

@@ -94,6 +94,19 @@ impl Error {
         Self::Invalid(detail.into())
     }
 
+    /// For a log that was there a moment ago: the request starts again, and finds where it went.
+    pub fn stale_if_missing(self) -> Self {
+        match self {
+            Self::SessionNotFound => Self::Stale,
+            other => other,
+        }
+    }
+
+    /// Whether the service or one of its servers failed, rather than the request being at fault.
+    pub fn is_the_services(&self) -> bool {
+        self.status_and_code().0 >= 500
+    }
+
     /// A stored record that cannot be decoded.
     pub fn damaged(what: &str) -> Self {
         Self::Internal(format!("a stored {what} is damaged; delete the session"))

@@ -1,62 +1,46 @@
 //! threadkeep: the conversation memory of LLM applications.
 //!
-//! Dependencies point down this list only:
+//! A module imports only from the lines below its own. `tests/layout.rs` holds it to this list.
 //!
-//! - [`api`]: routes, extractors, access, problem bodies
-//! - [`transfer`]: export and import
-//! - [`sessions`]: the use cases, and the in-process copy of recent sessions
-//! - [`recall`]: memories and search
-//! - [`llm`]: the client of the model that writes summaries and titles
-//! - [`archive`]: whole sessions in SQLite or PostgreSQL
-//! - [`store`]: the [`store::Store`] trait, on Redis and on SQLite
+//! - [`run`]: opens the store and the archive, puts the parts together, and serves
+//! - [`config`]: reads every module's settings from the defaults, a file and the environment
+//! - [`api`]: routes, request types, who is asking, problem bodies
+//! - [`users`], [`transfer`]: erase, export and import, over every kind of log
+//! - [`jobs`]: the background runner, with summaries, titles, vectors and tiering
+//! - [`chats`], [`memories`]: the use cases
+//! - [`search`]: the index of a user's logs, and its ranking
+//! - [`llm`]: the chat and embedding models
+//! - [`logs`]: the cache and the tiers, behind open, mutate, publish and delete
+//! - [`store`], [`archive`]: bytes in Redis or SQL, with no policy
 //! - [`context`]: the pure rules that make a prompt
-//! - [`message`], [`entry`], [`record`], [`json`], [`ids`]: what is stored, and how it is read
+//! - [`message`]: what a message is, in each provider's shape
+//! - [`logging`], [`limits`]: the log's lines; the limits on input
+//! - [`model`]: ids, entries, records and heads: what is stored, and the rules of a write
+//! - [`json`], [`metrics`], [`retry`], [`cpu`]: small tools that know nothing of chats
+//! - [`error`]: the one error type
 
 pub mod api;
 pub mod archive;
+pub mod chats;
 pub mod config;
 pub mod context;
-mod cpu;
+pub mod cpu;
 pub mod error;
+pub mod jobs;
 pub mod json;
 pub mod limits;
 pub mod llm;
 pub mod logging;
+pub mod logs;
+pub mod memories;
 pub mod message;
 pub mod metrics;
 pub mod model;
-mod retry;
+pub mod retry;
+pub mod run;
 pub mod search;
-pub mod sessions;
 pub mod store;
 pub mod transfer;
+pub mod users;
 
-use std::sync::Arc;
-
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
-
-use crate::archive::Archive;
-use crate::config::Config;
-use crate::error::Result;
-use crate::sessions::Sessions;
-
-/// Opens the store, serves until `shutdown`, and drains.
-pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
-    let store = store::open(&config.store).await?;
-    let archive = Archive::open(&config.archive, &config.store, store.database()).await?;
-    message::warm_up();
-    let limits = config.limits;
-    let router = api::router(Sessions::new(store, archive, Arc::new(config))?);
-    if let Ok(address) = listener.local_addr() {
-        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
-    }
-    api::serve(listener, router, limits, shutdown).await;
-    tracing::info!("stopped");
-    Ok(())
-}
-
-/// Chooses the cryptography that Redis, PostgreSQL and model clients share. Call it before any.
-pub fn install_tls() {
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-}
+pub use self::run::{install_tls, run};

@@ -1,9 +1,14 @@
-//! The `[limits]` settings, which `config/default.toml` describes.
+//! The `[limits]` settings, which `config/default.toml` describes, and the checks of input against them.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::Deserialize;
+
+use crate::error::{Error, Result};
+
+/// The last millisecond of the year 9999.
+pub const LATEST_TIME: u64 = 253_402_300_799_999;
 
 #[derive(Clone, Copy, Deserialize)]
 pub struct Limits {
@@ -25,7 +30,42 @@ pub struct Limits {
 }
 
 impl Limits {
+    pub fn check_size(&self, field: &'static str, bytes: usize) -> Result<()> {
+        let limit = self.max_metadata_bytes;
+        (bytes <= limit)
+            .then_some(())
+            .ok_or(Error::FieldTooLarge { field, limit })
+    }
+
+    pub fn check_tags(&self, tags: &[String]) -> Result<()> {
+        self.check_size(
+            "tags",
+            tags.iter().map(|tag| tag.len() + r#""","#.len()).sum(),
+        )
+    }
+
+    pub fn session_full(&self) -> Error {
+        Error::SessionFull {
+            messages: self.max_session_messages,
+            bytes: self.max_session_bytes,
+        }
+    }
+
     pub fn client_timeout(&self) -> Duration {
         Duration::from_secs(self.client_timeout_seconds.get().into())
     }
+}
+
+pub fn check_time(field: impl FnOnce() -> String, time: Option<u64>) -> Result<()> {
+    if time.is_some_and(|time| time > LATEST_TIME) {
+        let cure = "is past the year 9999; send Unix milliseconds";
+        return Err(Error::invalid(format!("`{}` {cure}", field())));
+    }
+    Ok(())
+}
+
+/// The size of a page.
+pub fn check_limit(limit: Option<u32>, default: u32, most: u32) -> Result<u32> {
+    let limit = Some(limit.unwrap_or(default)).filter(|limit| (1..=most).contains(limit));
+    limit.ok_or_else(|| Error::invalid(format!("`limit` must be from 1 to {most}")))
 }

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
 use crate::error::{Error, Result};
+use crate::model::ids::SessionKey;
 
 /// Each field is described in `config/default.toml`.
 #[derive(Deserialize)]
@@ -41,4 +42,16 @@ pub fn start(config: &Settings) -> Result<()> {
         Format::Text => lines.init(),
     }
     Ok(())
+}
+
+/// Logs that the service's own work on a log has failed for now.
+pub fn warn_put_off(key: &SessionKey, job: &str, cause: &impl std::fmt::Display) {
+    tracing::warn!(
+        tenant = &*key.user.tenant,
+        user_id = &*key.user.id,
+        session_id = &*key.id,
+        job,
+        %cause,
+        "background work was put off"
+    );
 }

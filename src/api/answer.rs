@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use crate::error::Error;
 use crate::json;
+use crate::logs::Snapshot;
 
 /// A JSON body that is already written.
 pub struct Json(pub Vec<u8>);
@@ -16,6 +17,10 @@ pub struct Json(pub Vec<u8>);
 impl Json {
     pub fn of(value: &impl Serialize) -> Self {
         Self::written(|out| json::write(out, value))
+    }
+
+    pub fn session(session: &Snapshot) -> Self {
+        Self::written(|out| session.write_json(out))
     }
 
     pub fn written(write: impl FnOnce(&mut Vec<u8>)) -> Self {

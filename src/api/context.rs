@@ -9,11 +9,11 @@ use utoipa_axum::routes;
 use super::answer::Json;
 use super::extract::{NoParams, Payload, Query, Session};
 use super::{AppState, Routes, schemas};
+use crate::chats::{ContextOptions, NewSummary};
 use crate::context::Reason;
 use crate::error::Result;
 use crate::json::Object;
 use crate::model::record::Summary;
-use crate::sessions::{ContextOptions, NewSummary};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -76,7 +76,11 @@ async fn get_context(
     Session(key): Session,
     Query(options): Query<ContextOptions>,
 ) -> Result<Json> {
-    app.sessions.context(&key, options, None).await.map(Json)
+    app.chats
+        .prompts
+        .context(&key, options, None)
+        .await
+        .map(Json)
 }
 
 /// Store a summary of your own
@@ -91,10 +95,11 @@ async fn put_summary(
 ) -> Result<Json> {
     let summary = payload.json().await?;
     let session = app
+        .chats
         .sessions
         .set_summary(&key, &summary, payload.idempotency())
         .await?;
-    Ok(Json::written(|out| session.write_json(out)))
+    Ok(Json::session(&session))
 }
 
 /// Have the configured model bring the summary up to date, and wait for it
@@ -107,11 +112,8 @@ async fn summarize(
     mut payload: Payload,
 ) -> Result<Json> {
     let NoParams {} = payload.json().await?;
-    let session = app
-        .sessions
-        .summarize_now(&key, payload.idempotency())
-        .await?;
-    Ok(Json::written(|out| session.write_json(out)))
+    let session = app.jobs.summarize_now(&key, payload.idempotency()).await?;
+    Ok(Json::session(&session))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -136,11 +138,9 @@ async fn fork_session(
     let request: ForkRequest = payload.json().await?;
     let (id, through) = (request.session_id.as_deref(), request.through.as_deref());
     let session = app
+        .chats
         .sessions
         .fork(&key, id, through, payload.idempotency())
         .await?;
-    Ok((
-        StatusCode::CREATED,
-        Json::written(|out| session.write_json(out)),
-    ))
+    Ok((StatusCode::CREATED, Json::session(&session)))
 }

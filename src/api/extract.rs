@@ -14,10 +14,12 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::App;
 use super::access::Tenant;
+use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::json;
-use crate::model::ids::{SessionKey, UserKey, check_id};
-use crate::sessions::{Idempotency, compute};
+use crate::logs::{Conditions, Idempotency};
+use crate::model::ids::{LogKind, SessionKey, UserKey, check_id};
+use crate::model::op::OpId;
 
 /// The path's user, in the caller's tenant.
 pub struct User(pub UserKey);
@@ -41,7 +43,7 @@ fn param<'a>(params: &'a RawPathParams, name: &str) -> &'a str {
 
 fn user(parts: &Parts, params: &RawPathParams, app: &App) -> Result<UserKey> {
     let Tenant(tenant) = parts.extensions.get().cloned().ok_or(Error::Unauthorized)?;
-    UserKey::parse(tenant, param(params, "userId"), app.limits().max_id_bytes)
+    UserKey::parse(tenant, param(params, "userId"), app.limits.max_id_bytes)
 }
 
 impl FromRequestParts<Arc<App>> for User {
@@ -59,9 +61,9 @@ impl FromRequestParts<Arc<App>> for Session {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let params = path_params(parts).await?;
         let (user, id) = (user(parts, &params, app)?, param(&params, "sessionId"));
-        check_id("sessionId", id, app.limits().max_id_bytes)?;
-        let id = id.into();
-        Ok(Self(SessionKey { user, id }))
+        check_id("sessionId", id, app.limits.max_id_bytes)?;
+        let (id, kind) = (id.into(), LogKind::Chat);
+        Ok(Self(SessionKey { user, id, kind }))
     }
 }
 
@@ -71,7 +73,7 @@ impl FromRequestParts<Arc<App>> for Item {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let params = path_params(parts).await?;
         let (name, id) = params.iter().last().unwrap_or_default();
-        check_id(name, id, app.limits().max_message_id_bytes)?;
+        check_id(name, id, app.limits.max_message_id_bytes)?;
         Ok(Self(id.into()))
     }
 }
@@ -120,6 +122,13 @@ impl Payload {
         .await
     }
 
+    pub fn conditions(&self, if_version: Option<&str>) -> Conditions<'_> {
+        Conditions {
+            if_version: if_version.map(OpId::parse),
+            idempotency: self.idempotency(),
+        }
+    }
+
     pub fn idempotency(&self) -> Option<&Idempotency> {
         self.idempotency.as_ref()
     }
@@ -130,7 +139,7 @@ impl FromRequest<Arc<App>> for Payload {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         let (parts, body) = request.into_parts();
-        let read = tokio::time::timeout(app.limits().client_timeout(), read_body(body, app));
+        let read = tokio::time::timeout(app.limits.client_timeout(), read_body(body, app));
         let (body, share) = read.await.map_err(|_| Error::BodyTimeout)??;
         let mut idempotency = None;
         if let Some(key) = parts.headers.get("idempotency-key").cloned() {
@@ -149,7 +158,7 @@ impl FromRequest<Arc<App>> for Payload {
         }
         Ok(Self {
             body,
-            max_depth: app.limits().max_depth,
+            max_depth: app.limits.max_depth,
             idempotency,
             _share: share,
         })
@@ -160,7 +169,7 @@ impl FromRequest<Arc<App>> for Payload {
 const SMALL_BODY_BYTES: usize = 64 * 1024;
 
 async fn read_body(mut body: Body, app: &App) -> Result<(Bytes, Option<OwnedSemaphorePermit>)> {
-    let limit = app.limits().max_body_bytes;
+    let limit = app.limits.max_body_bytes;
     let declared = body.size_hint().exact().map(|bytes| bytes as usize);
     let (mut bytes, mut share, mut chunk) = (Vec::new(), None, Bytes::new());
     loop {
@@ -190,6 +199,7 @@ impl App {
     /// Waits briefly, since bodies come in bursts and most are done in milliseconds.
     pub async fn share_of_body_bytes(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
         let share = self
+            .admission
             .body_bytes_in_flight
             .clone()
             .acquire_many_owned(bytes as u32);

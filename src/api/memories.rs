@@ -8,9 +8,9 @@ use super::answer::Json;
 use super::extract::{Item, Payload, Query, User};
 use super::{AppState, Routes};
 use crate::error::Result;
+use crate::memories::{MemoryPage, MemoryQuery, NewMemory};
 use crate::model::memory::Memory;
 use crate::search::{Found, Search};
-use crate::sessions::{MemoryPage, MemoryQuery, NewMemory};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -29,7 +29,7 @@ async fn add_memory(
     mut payload: Payload,
 ) -> Result<(StatusCode, Json)> {
     let new = payload.json().await?;
-    let added = app.sessions.add_memory(&user, new, payload.idempotency());
+    let added = app.memories.add(&user, new, payload.idempotency());
     Ok((StatusCode::CREATED, Json::of(&added.await?)))
 }
 
@@ -41,7 +41,7 @@ async fn list_memories(
     User(user): User,
     Query(query): Query<MemoryQuery>,
 ) -> Result<Json> {
-    Ok(Json::of(&app.sessions.list_memories(&user, &query).await?))
+    Ok(Json::of(&app.memories.list(&user, &query).await?))
 }
 
 /// Read a memory
@@ -53,7 +53,7 @@ async fn get_memory(
     Item(id): Item,
     _: Query,
 ) -> Result<Json> {
-    Ok(Json::of(&app.sessions.memory(&user, &id).await?))
+    Ok(Json::of(&app.memories.get(&user, &id).await?))
 }
 
 /// Replace a memory, or create it under this id
@@ -68,7 +68,7 @@ async fn put_memory(
     mut payload: Payload,
 ) -> Result<(StatusCode, Json)> {
     let new = payload.json().await?;
-    let put = (app.sessions).put_memory(&user, id, new, payload.idempotency());
+    let put = app.memories.put(&user, id, new, payload.idempotency());
     Ok(match put.await? {
         (memory, true) => (StatusCode::CREATED, Json::of(&memory)),
         (memory, false) => (StatusCode::OK, Json::of(&memory)),
@@ -85,7 +85,7 @@ async fn delete_memory(
     _: Query,
     payload: Payload,
 ) -> Result<StatusCode> {
-    let deleted = (app.sessions).delete_memory(&user, &id, payload.idempotency());
+    let deleted = app.memories.delete(&user, &id, payload.idempotency());
     deleted.await.map(|()| StatusCode::NO_CONTENT)
 }
 
@@ -99,6 +99,6 @@ async fn search(
     mut payload: Payload,
 ) -> Result<Json> {
     let search = payload.json().await?;
-    let found = app.sessions.search(&user, search).await?;
+    let found = app.searcher.search(&user, search, None).await?;
     Ok(Json::of(&found))
 }

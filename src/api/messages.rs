@@ -11,13 +11,13 @@ use super::answer::{Json, Problem};
 use super::context::Context;
 use super::extract::{Item, Payload, Query, Session};
 use super::{App, AppState, Routes, schemas};
+use crate::chats::input::{NewEntry, batch};
+use crate::chats::{Append, Appended, ContextOptions, EntryPatch, Selection};
 use crate::error::{Error, Result};
 use crate::json::{Object, bounded};
+use crate::limits::check_limit;
 use crate::model::entry::{Seq, write_entries, write_page};
 use crate::model::ids::SessionKey;
-use crate::model::op::OpId;
-use crate::sessions::input::{NewEntry, batch, check_limit};
-use crate::sessions::{Append, Appended, ContextOptions, EntryPatch, Selection};
 use crate::store::Side;
 
 pub fn routes() -> Routes {
@@ -90,9 +90,14 @@ async fn write_result(
     options: Option<ContextOptions>,
 ) -> Json {
     let context = match options {
-        Some(options) => {
-            Some(Box::pin(app.sessions.context(key, options, Some(committed.head))).await)
-        }
+        Some(options) => Some(
+            Box::pin(
+                app.chats
+                    .prompts
+                    .context(key, options, Some(committed.head)),
+            )
+            .await,
+        ),
         None => None,
     };
     let Json(mut out) = Json::of(&WriteResult {
@@ -135,11 +140,10 @@ async fn append_messages(
     let how = Append {
         create: request.create == Some(true),
         rewind: request.rewind == Some(true),
-        if_version: request.if_version.as_deref().map(OpId::parse),
-        idempotency: payload.idempotency(),
+        conditions: payload.conditions(request.if_version.as_deref()),
     };
     let entries = required_batch(request.messages, request.entries)?;
-    let appended = app.sessions.append(&key, entries, how).await?;
+    let appended = app.chats.messages.append(&key, entries, how).await?;
     Ok(write_result(&app, &key, appended, request.context).await)
 }
 
@@ -154,13 +158,13 @@ async fn replace_messages(
     mut payload: Payload,
 ) -> Result<Json> {
     let request: ReplaceRequest = payload.json().await?;
-    let how = Append {
-        if_version: request.if_version.as_deref().map(OpId::parse),
-        idempotency: payload.idempotency(),
-        ..Append::default()
-    };
+    let conditions = payload.conditions(request.if_version.as_deref());
     let entries = required_batch(request.messages, request.entries)?;
-    let appended = app.sessions.replace(&key, entries, how).await?;
+    let appended = app
+        .chats
+        .messages
+        .replace(&key, entries, conditions)
+        .await?;
     Ok(write_result(&app, &key, appended, request.context).await)
 }
 
@@ -194,7 +198,8 @@ async fn list_messages(
     };
     let limit = check_limit(query.limit, 50, 1000)?;
     let page = app
-        .sessions
+        .chats
+        .messages
         .page(&key, side, limit, query.touch != Some(false))
         .await?;
     Ok(Json::written(|out| {
@@ -236,10 +241,11 @@ async fn remove_messages(
             ));
         }
     };
-    let if_version = query.if_version.as_deref().map(OpId::parse);
+    let conditions = payload.conditions(query.if_version.as_deref());
     let removed = app
-        .sessions
-        .remove(&key, selection, if_version, payload.idempotency())
+        .chats
+        .messages
+        .remove(&key, selection, conditions)
         .await?;
     Ok(Json::written(|out| {
         let (count, version) = (removed.committed.removed, removed.committed.version);
@@ -270,8 +276,9 @@ async fn get_message(
     Query(query): Query<TouchQuery>,
 ) -> Result<Json> {
     let entry = app
-        .sessions
-        .entry(&key, &id, query.touch != Some(false))
+        .chats
+        .messages
+        .get(&key, &id, query.touch != Some(false))
         .await?;
     Ok(Json::written(|out| entry.write_json(out)))
 }
@@ -296,10 +303,11 @@ async fn patch_message(
     mut payload: Payload,
 ) -> Result<Json> {
     let patch = payload.json().await?;
-    let if_version = query.if_version.as_deref().map(OpId::parse);
+    let conditions = payload.conditions(query.if_version.as_deref());
     let entry = app
-        .sessions
-        .edit(&key, &id, &patch, if_version, payload.idempotency())
+        .chats
+        .messages
+        .edit(&key, &id, &patch, conditions)
         .await?;
     Ok(Json::written(|out| entry.write_json(out)))
 }
@@ -314,9 +322,10 @@ async fn delete_message(
     Query(query): Query<VersionQuery>,
     payload: Payload,
 ) -> Result<StatusCode> {
-    let if_version = query.if_version.as_deref().map(OpId::parse);
-    app.sessions
-        .remove(&key, Selection::One(&id), if_version, payload.idempotency())
+    let conditions = payload.conditions(query.if_version.as_deref());
+    app.chats
+        .messages
+        .remove(&key, Selection::One(&id), conditions)
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -33,27 +33,50 @@ use utoipa_swagger_ui::SwaggerUi;
 use self::access::Access;
 pub use self::keys::Auth;
 pub use self::server::serve;
+use crate::chats::Chats;
 use crate::error::Error;
+use crate::jobs::Jobs;
 use crate::limits::Limits;
-use crate::sessions::Sessions;
+use crate::logs::Logs;
+use crate::memories::Memories;
+use crate::search::Searcher;
 use crate::transfer::Transfer;
+use crate::users::Users;
 
+/// What the handlers call.
 pub struct App {
-    pub sessions: Arc<Sessions>,
-    transfer: Arc<Transfer>,
+    pub chats: Chats,
+    pub memories: Arc<Memories>,
+    pub searcher: Arc<Searcher>,
+    pub jobs: Arc<Jobs>,
+    pub users: Users,
+    pub transfer: Arc<Transfer>,
+    pub logs: Arc<Logs>,
+    pub limits: Limits,
+    pub admission: Admission,
+}
+
+/// Who may call, and how much may be in flight.
+pub struct Admission {
     access: Access,
     requests_in_flight: Semaphore,
     body_bytes_in_flight: Arc<Semaphore>,
 }
 
-pub type AppState = State<Arc<App>>;
-pub type Routes = OpenApiRouter<Arc<App>>;
-
-impl App {
-    pub fn limits(&self) -> &Limits {
-        &self.sessions.config.limits
+impl Admission {
+    pub fn new(auth: &Auth, limits: &Limits) -> Self {
+        Self {
+            access: Access::new(auth),
+            requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
+            body_bytes_in_flight: Arc::new(Semaphore::new(
+                limits.max_body_bytes_in_flight as usize,
+            )),
+        }
     }
 }
+
+pub type AppState = State<Arc<App>>;
+pub type Routes = OpenApiRouter<Arc<App>>;
 
 fn routes() -> (Router<Arc<App>>, OpenApi) {
     let (router, document) = Routes::with_openapi(openapi::base())
@@ -74,15 +97,8 @@ pub fn document() -> OpenApi {
     routes().1
 }
 
-pub fn router(sessions: Arc<Sessions>) -> Router {
-    let limits = sessions.config.limits;
-    let app = Arc::new(App {
-        transfer: Transfer::new(sessions.clone()),
-        access: Access::new(&sessions.config.auth),
-        requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
-        body_bytes_in_flight: Arc::new(Semaphore::new(limits.max_body_bytes_in_flight as usize)),
-        sessions,
-    });
+pub fn router(app: App) -> Router {
+    let app = Arc::new(app);
     let (router, document) = routes();
     let viewer = utoipa_swagger_ui::Config::default().validator_url("none");
     router

@@ -37,7 +37,7 @@ async fn health() -> Json {
 #[utoipa::path(get, path = "/readyz", tag = "service",
     responses((status = 200, description = "It does", body = Status)))]
 async fn readiness(State(app): AppState) -> Result<Json> {
-    app.sessions.store.ping().await?;
+    app.logs.ping().await?;
     Ok(Json::of(&Status { status: "ready" }))
 }
 

@@ -10,13 +10,14 @@ use utoipa_axum::routes;
 use super::answer::Json;
 use super::extract::{Payload, Query, Session, User};
 use super::{AppState, Routes, schemas};
+use crate::chats::input::{NewEntry, batch};
+use crate::chats::{ListQuery, SessionPatch, WindowPatch};
 use crate::error::Result;
 use crate::json::{self, Object, bounded};
+use crate::logs::Want;
 use crate::model::entry::write_page;
 use crate::model::op::OpId;
 use crate::model::record::Ttl;
-use crate::sessions::input::{NewEntry, batch};
-use crate::sessions::{ListQuery, SessionPatch, Want, WindowPatch};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -65,13 +66,11 @@ async fn create_session(
     };
     let (id, idempotency) = (new.session_id.as_deref(), payload.idempotency());
     let session = app
+        .chats
         .sessions
         .create(&user, id, settings, entries, idempotency)
         .await?;
-    Ok((
-        StatusCode::CREATED,
-        Json::written(|out| session.write_json(out)),
-    ))
+    Ok((StatusCode::CREATED, Json::session(&session)))
 }
 
 /// List a user's sessions, last active first
@@ -82,7 +81,7 @@ async fn list_sessions(
     User(user): User,
     Query(query): Query<ListQuery>,
 ) -> Result<Json> {
-    let page = app.sessions.list(&user, &query).await?;
+    let page = app.chats.sessions.list(&user, &query).await?;
     Ok(Json::written(|out| {
         out.put_slice(br#"{"sessions":"#);
         json::write_array(out, &page.sessions, |session, out| session.write_json(out));
@@ -112,8 +111,9 @@ async fn get_session(
 ) -> Result<Json> {
     let want = query.limit.map_or(Want::Window, Want::Newest);
     let session = app
+        .chats
         .sessions
-        .open(&key, want, query.touch != Some(false))
+        .read(&key, want, query.touch != Some(false))
         .await?;
     let entries = session.newest(want.count(&session.record));
     Ok(Json::written(|out| {
@@ -144,10 +144,11 @@ async fn patch_session(
     let patch = payload.json().await?;
     let if_revision = query.if_revision.as_deref().map(OpId::parse);
     let session = app
+        .chats
         .sessions
         .patch(&key, &patch, if_revision, payload.idempotency())
         .await?;
-    Ok(Json::written(|out| session.write_json(out)))
+    Ok(Json::session(&session))
 }
 
 /// Delete a session
@@ -158,6 +159,6 @@ async fn delete_session(
     Session(key): Session,
     _: Query,
 ) -> Result<StatusCode> {
-    app.sessions.delete(&key).await?;
+    app.chats.sessions.delete(&key).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -14,9 +14,10 @@ use utoipa_axum::routes;
 use super::answer::Json;
 use super::extract::{Query, Session, User, broke_off};
 use super::{AppState, Routes};
+use crate::cpu::compute;
 use crate::error::Result;
-use crate::sessions::{Erased, compute};
 use crate::transfer::{OnConflict, Report, check_import_size};
+use crate::users::Erased;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -73,7 +74,7 @@ async fn import(
     Query(query): Query<ImportQuery>,
     body: Body,
 ) -> Result<Json> {
-    check_import_size(body.size_hint().lower(), app.limits())?;
+    check_import_size(body.size_hint().lower(), &app.limits)?;
     let file = body.into_data_stream().map_err(broke_off);
     let on_conflict = query.on_conflict.unwrap_or_default();
     let report = app.transfer.import(&user, file, on_conflict).await?;
@@ -84,5 +85,5 @@ async fn import(
 #[utoipa::path(delete, path = "/v1/users/{userId}", tag = "transfer",
     responses((status = 200, description = "How much was erased", body = Erased)))]
 async fn erase_user(State(app): AppState, User(user): User, _: Query) -> Result<Json> {
-    Ok(Json::of(&app.sessions.erase(&user).await?))
+    Ok(Json::of(&app.users.erase(&user).await?))
 }

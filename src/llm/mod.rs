@@ -1,8 +1,10 @@
-//! Asks a model for a text, through any OpenAI-compatible server.
+//! Models: one that writes text, and one that makes vectors. Both are called through `endpoint`.
 
-mod client;
+mod chat;
 pub mod embedder;
+mod endpoint;
 pub mod prompts;
 pub mod prose;
 
-pub use self::client::{Client, Failure, Settings};
+pub use self::chat::{ChatModel, Settings};
+pub use self::endpoint::Failure;

@@ -1,7 +1,7 @@
 //! What the context rules need to know of a message, in the bytes that are stored beside it.
 //!
 //! ```text
-//! head  u8: the kind and its flags. An ordinary message has nothing more.
+//! head  u8: the kind, its flags and the parser's version. An ordinary message has nothing more.
 //! part  tag u8, tokens varint, [hash of the call's id u32], [hash of the tool's name u32]
 //! ```
 //!
@@ -10,7 +10,17 @@
 use bytes::{Buf, BufMut};
 use integer_encoding::VarInt;
 
+use super::analyze;
 use crate::model::entry::Entry;
+
+/// Raise this in any release that changes what `analyze` finds in a message. Repairs name parts by
+/// their index, so facts of another parser would have the wrong part removed. Release 0.1 wrote 0.
+const PARSER: u8 = 1;
+const PARSER_SHIFT: u8 = 6;
+const _: () = assert!(
+    PARSER < 3,
+    "let 3 mean that a byte with the version follows"
+);
 
 const KIND: u8 = 0b111;
 const ITEM: u8 = 1 << 3;
@@ -103,9 +113,19 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
+    /// The entry's facts by today's parser. Older ones are worked out again, once.
     #[inline]
     pub fn of(entry: &'a Entry) -> Self {
-        Self::read(entry.facts())
+        Self::read(match is_current(entry.stored_facts()) {
+            true => entry.stored_facts(),
+            false => (entry.fresh_facts).get_or_init(|| analyze(&entry.message()).facts.into()),
+        })
+    }
+
+    /// Whether [`Self::of`] has the message to parse.
+    #[inline]
+    pub fn are_outdated(entry: &Entry) -> bool {
+        !is_current(entry.stored_facts()) && entry.fresh_facts.get().is_none()
     }
 
     #[inline]
@@ -181,11 +201,18 @@ impl<'a> Facts<'a> {
     }
 }
 
+#[inline]
+fn is_current(facts: &[u8]) -> bool {
+    facts
+        .first()
+        .is_some_and(|head| head >> PARSER_SHIFT == PARSER)
+}
+
 pub(super) fn encode(kind: Kind, item: bool, cannot_open: bool, parts: &[PartFacts]) -> Vec<u8> {
     let flag = |set: bool, bit: u8| if set { bit } else { 0 };
     let blank = !parts.iter().any(|part| part.class.has_substance());
-    let mut out =
-        vec![kind as u8 | flag(item, ITEM) | flag(cannot_open, CANNOT_OPEN) | flag(blank, BLANK)];
+    let flags = flag(item, ITEM) | flag(cannot_open, CANNOT_OPEN) | flag(blank, BLANK);
+    let mut out = vec![kind as u8 | flags | PARSER << PARSER_SHIFT];
     let plain = |part: &PartFacts| matches!(part.class, Class::Content | Class::Marker);
     if blank || parts.iter().all(plain) {
         return out;

@@ -157,3 +157,27 @@ fn a_clipped_result_keeps_its_shape_and_its_limit() {
     assert!(clipped.contains("clipped]"));
     assert!((14..=20).contains(&(analyze(&clipped).tokens - MESSAGE_TOKENS)));
 }
+
+#[test]
+fn facts_of_an_older_parser_are_worked_out_again() {
+    use crate::model::entry::{Draft, Fields, Stamp};
+
+    let message = r#"{"role":"assistant","content":"hi","tool_calls":[{"id":"a"}]}"#;
+    // A parser that did not see the text would have listed the call as the first part.
+    let facts = &[Kind::Assistant as u8, Class::Call as u8, 1];
+    let fields = Fields {
+        facts,
+        message,
+        ..Fields::default()
+    };
+    let entry = Draft::new(fields).stamped(Stamp {
+        seq: 1,
+        op: Default::default(),
+        micros: 0,
+    });
+    assert!(Facts::are_outdated(&entry));
+    let found = Vec::from_iter(Facts::of(&entry).parts().map(|part| part.class));
+    assert_eq!(found, [Class::Content, Class::Call]);
+    assert!(!Facts::are_outdated(&entry));
+    assert_eq!(entry.stored_facts(), facts);
+}

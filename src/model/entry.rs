@@ -11,6 +11,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use bytes::{Buf, BufMut, Bytes};
 use integer_encoding::VarInt;
@@ -130,6 +131,8 @@ pub struct Entry {
     meta: Range<u32>,
     /// The message's stored part starts where this ends.
     facts: Range<u32>,
+    /// Takes the place of stored facts that an older parser wrote. It is never stored.
+    pub fresh_facts: OnceLock<Box<[u8]>>,
 }
 
 impl Entry {
@@ -175,6 +178,7 @@ impl Entry {
             flags,
             meta,
             facts,
+            fresh_facts: OnceLock::new(),
             record,
         })
     }
@@ -200,8 +204,8 @@ impl Entry {
         }
     }
 
-    /// What `message::analyze` found at the time of the write.
-    pub fn facts(&self) -> &[u8] {
+    /// What `message::analyze` found at the time of the write. Read it through `Facts::of`.
+    pub fn stored_facts(&self) -> &[u8] {
         self.section(&self.facts)
     }
 
@@ -274,6 +278,11 @@ impl Entry {
         let opening = OPENINGS[usize::from(self.flags >> 4)];
         (opening, &self.record[self.facts.end as usize..])
     }
+}
+
+/// The size of the messages, by which work on them is judged brief or long.
+pub fn message_bytes(entries: &[Entry]) -> usize {
+    entries.iter().map(Entry::message_len).sum()
 }
 
 /// Appends `entries` as a JSON array of envelopes.
@@ -387,7 +396,10 @@ mod tests {
             r#"{"id":"a\"é","seq":7,"createdAt":1,"tokens":300,"meta":{"k":1.0},"message":{}}"#
         );
         let record = Draft::new(fields).stamped(STAMP).record;
-        assert_eq!(Entry::decode(record.clone()).unwrap().facts(), b"facts");
+        assert_eq!(
+            Entry::decode(record.clone()).unwrap().stored_facts(),
+            b"facts"
+        );
         assert!((0..record.len() - 2).all(|cut| Entry::decode(record.slice(..cut)).is_err()));
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 
 const ANONYMOUS: &str = "anonymous";
-/// The control character keeps this apart from every id that a caller can send.
+/// The name under which stores keep the memories. The control character keeps it apart from every
+/// id that a caller can send.
 const MEMORY_LOG: &str = "\u{1}memories";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +20,16 @@ pub struct UserKey {
 pub struct SessionKey {
     pub user: UserKey,
     pub id: Arc<str>,
+    pub kind: LogKind,
+}
+
+/// What the entries of a log are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LogKind {
+    /// The messages of a session.
+    Chat,
+    /// A user's memories. Each user has one such log, which no list shows and no caller can name.
+    Memories,
 }
 
 impl UserKey {
@@ -49,19 +60,20 @@ impl UserKey {
         Ok(())
     }
 
-    /// A session whose id was checked, or came from the store.
+    /// The log under an id that was checked, or came from the store.
     pub fn session(&self, id: &str) -> SessionKey {
-        SessionKey {
-            user: self.clone(),
-            id: id.into(),
-        }
+        let kind = match id {
+            MEMORY_LOG => LogKind::Memories,
+            _ => LogKind::Chat,
+        };
+        let (user, id) = (self.clone(), id.into());
+        SessionKey { user, id, kind }
     }
 
     pub fn minted_session(&self) -> SessionKey {
         self.session(&format!("chat_{}", uuid::Uuid::new_v4()))
     }
 
-    /// The log of the user's memories: a session that no list shows and no caller can name.
     pub fn memory_log(&self) -> SessionKey {
         self.session(MEMORY_LOG)
     }
@@ -70,11 +82,7 @@ impl UserKey {
 impl SessionKey {
     /// Whether the session is in its user's index.
     pub fn is_listed(&self) -> bool {
-        !self.user.is_anonymous() && !self.is_memory_log()
-    }
-
-    pub fn is_memory_log(&self) -> bool {
-        &*self.id == MEMORY_LOG
+        !self.user.is_anonymous() && self.kind == LogKind::Chat
     }
 
     /// An ownerless session's id is all that protects it, so it must be beyond guessing.

@@ -1,5 +1,6 @@
 //! What is stored, and the rules for changing it. Everything here is pure but [`op`]'s clock.
 
+pub mod defaults;
 pub mod entry;
 pub mod head;
 pub mod ids;

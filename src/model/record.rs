@@ -252,6 +252,30 @@ impl Edits {
     }
 }
 
+/// Which log was read, and after how many edits.
+#[derive(Clone, Copy)]
+pub struct EditMark {
+    incarnation: OpId,
+    edits: u64,
+}
+
+impl EditMark {
+    pub fn of(record: &Record) -> Self {
+        Self {
+            incarnation: record.incarnation,
+            edits: record.edits.count,
+        }
+    }
+
+    /// The seqs that may no longer be as they were read, in the log that has the record `now`.
+    pub fn edited(self, now: &Record) -> Option<RangeInclusive<Seq>> {
+        match self.incarnation == now.incarnation {
+            true => now.edits.since(self.edits),
+            false => Some(EVERY_SEQ),
+        }
+    }
+}
+
 /// How long a session lives after its last use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ttl {

@@ -8,19 +8,20 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OwnedMutexGuard;
 
-use super::Recall;
+use super::Searcher;
 use super::index::{Doc, Index, LogId};
-use super::source::{self, Lineage, LogState, Logs};
-use crate::archive::CopyId;
 use crate::cpu::compute;
 use crate::error::Result;
+use crate::logs::{Snapshot, Source};
 use crate::model::entry::{EVERY_SEQ, Entry, Seq};
 use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
+use crate::model::ids::{LogKind, SessionKey, UserKey};
 use crate::model::memory::LogMetadata;
 use crate::model::op::{OpId, now_ms};
+use crate::model::record::EditMark;
 use crate::model::write::Guard;
 use crate::retry::retrying;
+use crate::store::Side;
 
 /// The change feed does not tell of a session that Redis evicted; a new listing does.
 const RELIST_AFTER: Duration = Duration::from_secs(300);
@@ -40,7 +41,7 @@ pub struct UserIndex {
     pub given_dimensions: Option<usize>,
     /// The length that the model's vectors had at the last search.
     pub model_dimensions: Option<usize>,
-    pub nudged_at: Option<Instant>,
+    pub announced_at: Option<Instant>,
     cursor: Option<String>,
     listed_at: Option<Instant>,
 }
@@ -50,16 +51,22 @@ pub struct Followed {
     pub log: LogId,
     pub key: SessionKey,
     pub tags: Vec<String>,
-    pub archived: Option<CopyId>,
+    pub source: Source,
     seen: Seen,
 }
 
 #[derive(Clone, Copy)]
 struct Seen {
     head: Head,
-    lineage: Lineage,
+    edits: EditMark,
     /// The newest entry, with the write that made it.
     last: Option<(Seq, OpId)>,
+}
+
+impl Followed {
+    pub fn head(&self) -> Head {
+        self.seen.head
+    }
 }
 
 impl Seen {
@@ -70,7 +77,7 @@ impl Seen {
 
 /// A log as it is now: what was indexed, but for the spans of seqs that were read.
 struct Update {
-    state: LogState,
+    state: Arc<Snapshot>,
     last: Option<(Seq, OpId)>,
     spans: Vec<(RangeInclusive<Seq>, Vec<Doc>)>,
 }
@@ -97,7 +104,7 @@ impl UserIndex {
     }
 
     fn apply(&mut self, key: SessionKey, update: Option<Update>) {
-        if key.is_memory_log() {
+        if key.kind == LogKind::Memories {
             let metadata = update.as_ref().map(|it| LogMetadata::of(&it.state.record));
             self.given_dimensions = metadata.and_then(|metadata| metadata.dimensions);
         }
@@ -105,7 +112,7 @@ impl UserIndex {
         let Some(update) = update else {
             return known.into_iter().for_each(|log| self.index.remove_log(log));
         };
-        let log = known.unwrap_or_else(|| self.index.add_log(!key.is_memory_log()));
+        let log = known.unwrap_or_else(|| self.index.add_log(key.kind == LogKind::Chat));
         for (seqs, docs) in update.spans {
             self.index.replace(log, seqs, docs);
         }
@@ -113,10 +120,10 @@ impl UserIndex {
             log,
             key,
             tags: update.state.record.tags.clone(),
-            archived: update.state.archived,
+            source: update.state.source.clone(),
             seen: Seen {
                 head: update.state.head,
-                lineage: Lineage::of(&update.state.record),
+                edits: EditMark::of(&update.state.record),
                 last: update.last,
             },
         };
@@ -124,21 +131,22 @@ impl UserIndex {
     }
 }
 
-impl Recall {
+impl Searcher {
     /// The user's index, with every write that was answered before this call.
-    pub(super) async fn current_index(&self, logs: &dyn Logs, user: &UserKey) -> Result<Locked> {
+    pub(super) async fn current_index(&self, user: &UserKey) -> Result<Locked> {
         let mut held = self.indexes.of(user).lock_owned().await;
-        let changes = self.store.changes(user, held.cursor.as_deref()).await?;
+        let changes = self.logs.changes(user, held.cursor.as_deref()).await?;
         let is_fresh = held.listed_at.is_some_and(|at| at.elapsed() < RELIST_AFTER);
         let written = changes.sessions.filter(|_| is_fresh);
         let relists = written.is_none();
         let mut due: HashSet<Arc<str>> = match written {
             Some(ids) => ids.into_iter().map(Arc::from).collect(),
             None => {
-                let mut differing = held.differing_logs(logs.heads(user).await?);
+                let heads = (self.logs.list_all(user)).map_ok(|it| (it.position.id, it.head));
+                let mut differing = held.differing_logs(heads.try_collect().await?);
                 differing.insert(user.memory_log().id);
                 // A session that moved during the listing may be missing from it.
-                let moved = self.store.changes(user, Some(&changes.cursor)).await?;
+                let moved = self.logs.changes(user, Some(&changes.cursor)).await?;
                 differing.extend(moved.sessions.into_iter().flatten().map(Arc::from));
                 differing
             }
@@ -151,7 +159,7 @@ impl Recall {
         for step in Vec::from_iter(due.iter().cloned()).chunks(LOGS_PER_STEP) {
             let reads = step.iter().map(|id| {
                 let seen = held.logs.get(id).map(|followed| followed.seen);
-                self.read_log(logs, user.session(id), seen)
+                self.read_log(user.session(id), seen)
             });
             let reads = stream::iter(Vec::from_iter(reads)).buffer_unordered(PARALLEL_READS);
             let updates: Vec<_> = reads.try_collect().await?;
@@ -163,7 +171,7 @@ impl Recall {
             .await;
             self.indexes.weigh(user, held.bytes());
         }
-        self.follow_vectors(logs, &mut held, |id| relists || due.contains(id))
+        self.follow_vectors(&mut held, |id| relists || due.contains(id))
             .await?;
         self.indexes.weigh(user, held.bytes());
         // Last, so that a search that is abandoned half way leaves the rest to the next.
@@ -176,25 +184,19 @@ impl Recall {
 
     async fn read_log(
         &self,
-        logs: &dyn Logs,
         key: SessionKey,
         seen: Option<Seen>,
     ) -> Result<(SessionKey, Option<Update>)> {
-        let update = retrying(|| self.try_read_log(logs, &key, seen)).await?;
+        let update = retrying(|| self.try_read_log(&key, seen)).await?;
         Ok((key, update))
     }
 
-    async fn try_read_log(
-        &self,
-        logs: &dyn Logs,
-        key: &SessionKey,
-        seen: Option<Seen>,
-    ) -> Result<Option<Update>> {
-        let Some(state) = logs.state(key).await? else {
+    async fn try_read_log(&self, key: &SessionKey, seen: Option<Seen>) -> Result<Option<Update>> {
+        let Some(state) = self.logs.find(key).await? else {
             return Ok(None);
         };
         let unread = match seen {
-            Some(seen) => unread_spans(logs, key, seen, &state).await?,
+            Some(seen) => unread_spans(seen, &state).await?,
             None => vec![EVERY_SEQ],
         };
         let mut last = seen.and_then(|seen| seen.last_outside(&unread));
@@ -204,12 +206,12 @@ impl Recall {
             let end = state.head.last_seq.min(*seqs.end());
             while after < end {
                 let limit = state.head.page().min(end - after);
-                let mut page = logs.entries_after(key, &state, after, limit).await?;
+                let mut page = state.range(Side::After(after), limit).await?;
                 after = page.get(limit as usize - 1).map_or(end, |entry| entry.seq);
                 page.retain(|entry| entry.seq <= end);
                 let newest = page.last().map(|entry| (entry.seq, entry.stamp().op));
                 last = last.into_iter().chain(newest).max_by_key(|&(seq, _)| seq);
-                docs.extend(source::docs(key, page, self.embedder.as_deref()).await);
+                docs.extend(super::docs(key.kind, page, self.embedder.as_deref()).await);
             }
             spans.push((seqs, docs));
         }
@@ -218,18 +220,13 @@ impl Recall {
 }
 
 /// The seqs that were edited or appended since the log was seen.
-async fn unread_spans(
-    logs: &dyn Logs,
-    key: &SessionKey,
-    seen: Seen,
-    state: &LogState,
-) -> Result<Vec<RangeInclusive<Seq>>> {
-    let LogState { head, record, .. } = state;
+async fn unread_spans(seen: Seen, state: &Snapshot) -> Result<Vec<RangeInclusive<Seq>>> {
+    let Snapshot { head, record, .. } = state;
     if Guard::exactly(&seen.head).admits(head) {
         return Ok(Vec::new());
     }
     let appended = seen.head.last_seq.min(head.last_seq) + 1;
-    let spans = match seen.lineage.edited(record) {
+    let spans = match seen.edits.edited(record) {
         Some(edited) if *edited.end() >= appended - 1 => {
             vec![appended.min(*edited.start())..=Seq::MAX]
         }
@@ -239,7 +236,7 @@ async fn unread_spans(
         return Ok(spans);
     };
     // A failover can lose writes, whose seqs are then used again.
-    let found = logs.entries_after(key, state, seq - 1, 1).await?;
+    let found = state.range(Side::After(seq - 1), 1).await?;
     let stands = |entry: &Entry| (entry.seq, entry.stamp().op) == (seq, op);
     Ok(match found.first().is_some_and(stands) {
         true => spans,

@@ -2,22 +2,22 @@
 
 use std::time::{Duration, Instant};
 
+use super::Searcher;
 use super::follow::{Followed, UserIndex};
 use super::index::Index;
-use super::{Logs, Recall};
 use crate::error::Result;
 use crate::llm::embedder::Embedder;
+use crate::logs::{Cause, Event};
 use crate::model::entry::Seq;
 
-/// How often searches remind the backlog of what is missing.
-const NUDGE_EVERY: Duration = Duration::from_secs(1);
+/// How often searches tell the jobs which vectors are missing.
+const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 const VECTORS_AT_ONCE: usize = 1000;
 
-impl Recall {
+impl Searcher {
     /// Reads the missing vectors of the logs that have `changed`, and asks for those not made yet.
     pub(super) async fn follow_vectors(
         &self,
-        logs: &dyn Logs,
         held: &mut UserIndex,
         changed: impl Fn(&str) -> bool,
     ) -> Result<()> {
@@ -26,39 +26,39 @@ impl Recall {
         };
         let dimensions = embedder.dimensions();
         let resized = held.model_dimensions != dimensions;
-        let nudges = held.nudged_at.is_none_or(|at| at.elapsed() >= NUDGE_EVERY);
+        let announces = held
+            .announced_at
+            .is_none_or(|at| at.elapsed() >= ANNOUNCE_EVERY);
         let index = &mut held.index;
         if resized {
             index.retain_vectors(|vector| embedder.fits(vector));
         }
         for followed in held.logs.values() {
             if index.unembedded(followed.log) > 0 && (resized || changed(&followed.key.id)) {
-                read_vectors(logs, embedder, index, followed).await?;
+                read_vectors(embedder, index, followed).await?;
             }
-            if nudges && let Some(first) = missing(index, followed).next() {
-                self.wrote(&followed.key, first - 1);
+            if announces && let Some(first) = missing(index, followed).next() {
+                self.logs.announce(Event {
+                    new_text_after: Some(first - 1),
+                    ..Event::of(&followed.key, followed.head(), Cause::Read)
+                });
             }
         }
         held.model_dimensions = dimensions;
-        if nudges {
-            held.nudged_at = Some(Instant::now());
+        if announces {
+            held.announced_at = Some(Instant::now());
         }
         Ok(())
     }
 }
 
-async fn read_vectors(
-    logs: &dyn Logs,
-    embedder: &Embedder,
-    index: &mut Index,
-    followed: &Followed,
-) -> Result<()> {
+async fn read_vectors(embedder: &Embedder, index: &mut Index, followed: &Followed) -> Result<()> {
     for seqs in Vec::from_iter(missing(index, followed)).chunks(VECTORS_AT_ONCE) {
         let before = index.unembedded(followed.log);
-        let stored = logs.vectors(&followed.key, followed.archived, seqs).await?;
+        let stored = followed.source.vectors(&followed.key, seqs).await?;
         for (&seq, stored) in seqs.iter().zip(stored) {
             index.set_vector(followed.log, seq, |doc| {
-                embedder.unseal(&doc.text, stored.as_ref()?)
+                embedder.decode(&doc.text, stored.as_ref()?)
             });
         }
         // A log is embedded from its start, and each step of that comes as a change.

@@ -1,7 +1,6 @@
 //! Where sessions are kept. A store holds a versioned log of opaque entries and applies what it
 //! is told; it never parses a message.
 
-mod lease;
 mod redis;
 mod settings;
 pub mod sqlite;
@@ -11,7 +10,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::lease::Lease;
 pub use self::settings::Settings;
 use crate::error::{Error, Result};
 use crate::model::entry::{Entry, Seq};

@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use super::dates::Date;
 use super::forms::Document;
 use super::transcript::Transcript;
+use crate::chats::input::NewEntry;
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
-use crate::sessions::input::NewEntry;
 
 #[derive(Deserialize)]
 struct Conversation<'a> {

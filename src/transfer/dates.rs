@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::sessions::input::LATEST_TIME;
+use crate::limits::LATEST_TIME;
 
 /// A Unix time, as a number or in quotes, or an ISO 8601 date, which is UTC without an offset.
 #[derive(Clone, Copy, Debug, PartialEq)]

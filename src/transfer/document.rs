@@ -5,11 +5,11 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::json;
+use crate::logs::{Described, Snapshot};
 use crate::model::entry::Seq;
 use crate::model::ids::SessionKey;
 use crate::model::memory::Memory;
 use crate::model::record::{Dropped, TitleSource};
-use crate::sessions::{Described, Snapshot};
 
 pub const SESSION_FORMAT: &str = "threadkeep.session";
 pub const MEMORY_FORMAT: &str = "threadkeep.memory";
@@ -61,7 +61,7 @@ pub fn write_opening(out: &mut Vec<u8>, key: &SessionKey, snapshot: &Snapshot) {
         format_version: FORMAT_VERSION,
         described: Described::of(key, record),
         last_active_at: head.active_at / 1000,
-        archived: snapshot.archived.is_some(),
+        archived: snapshot.is_archived(),
         message_count: head.count,
         state: State {
             last_seq: head.last_seq,

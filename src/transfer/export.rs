@@ -10,9 +10,10 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use super::document::{CLOSING, write_memory, write_opening};
 use super::{LARGE_BYTES, Transfer};
 use crate::error::{Error, Result};
+use crate::logs::Want;
 use crate::model::entry::Seq;
 use crate::model::ids::{SessionKey, UserKey};
-use crate::sessions::{Tier, Want, retrying};
+use crate::retry::retrying;
 use crate::store::{Position, Side};
 
 const CHUNK_BYTES: usize = 128 * 1024;
@@ -24,16 +25,14 @@ impl Transfer {
         &self,
         key: &SessionKey,
     ) -> Result<impl Iterator<Item = Bytes> + use<>> {
-        let sessions = &self.sessions;
         let (snapshot, entries, turn) = retrying(|| async {
-            let open = || sessions.open(key, Want::Newest(0), false);
+            let open = || self.logs.open(key, Want::NO_ENTRIES, false);
             let (mut snapshot, mut turn) = (open().await?, None);
             if snapshot.head.bytes > LARGE_BYTES as u64 {
                 turn = self.large_out.clone().acquire_owned().await.ok();
                 snapshot = open().await?;
             }
-            let entries = sessions.entries_between(key, &snapshot, 0, Seq::MAX);
-            let entries = entries.await?;
+            let entries = snapshot.between(0, Seq::MAX).await?;
             Ok((snapshot, entries, turn))
         })
         .await?;
@@ -83,9 +82,9 @@ impl Transfer {
 
     fn memories(self: Arc<Self>, user: UserKey) -> impl Stream<Item = Result<Bytes>> {
         stream::try_unfold(0, move |after| {
-            let (sessions, user) = (self.sessions.clone(), user.clone());
+            let (memories, user) = (self.memories.clone(), user.clone());
             async move {
-                let page = sessions.read_memories(&user, Side::After(after), MEMORY_PAGE);
+                let page = memories.range(&user, Side::After(after), MEMORY_PAGE);
                 let (page, mut out) = (page.await?, Vec::new());
                 for (_, memory) in &page {
                     write_memory(&mut out, memory);
@@ -103,11 +102,9 @@ impl Transfer {
         let mut found = HashMap::new();
         for pass in 0..MOST_PASSES {
             let before = found.len();
-            for tier in [Tier::Hot, Tier::Archive] {
-                let mut sessions = pin!(self.sessions.all_listed(user, tier));
-                while let Some(listed) = sessions.try_next().await? {
-                    found.insert(listed.position.id, listed.head.active_at);
-                }
+            let mut sessions = pin!(self.logs.list_all(user));
+            while let Some(listed) = sessions.try_next().await? {
+                found.insert(listed.position.id, listed.head.active_at);
             }
             if pass > 0 && found.len() == before {
                 break;

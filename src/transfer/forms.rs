@@ -8,19 +8,20 @@ use serde_json::value::RawValue;
 use super::chatgpt;
 use super::dates::Date;
 use super::document::{FORMAT_VERSION, MEMORY_FORMAT, SESSION_FORMAT, State};
-use super::peek::{Id, Looks, each_item, looks};
+use super::scan::{Id, Looks, each_item, looks};
 use super::transcript::{HIGHEST_SEQ, Transcript, check_depth};
+use crate::chats::input::NewEntry;
+use crate::chats::{Rules, SessionPatch, WindowPatch};
 use crate::error::{Error, Result};
 use crate::json::{self, Object, bounded};
 use crate::limits::Limits;
+use crate::logs::NewLog;
 use crate::model::entry::Seq;
 use crate::model::ids::{UserKey, check_id};
 use crate::model::memory::Memory;
 use crate::model::op::{Op, now_ms};
 use crate::model::record::{Record, Summary, Ttl};
 use crate::model::vector::Numbers;
-use crate::sessions::input::NewEntry;
-use crate::sessions::{SessionPatch, Sessions, Unpublished, WindowPatch};
 
 /// The most levels that a form puts around a message.
 const FORM_DEPTH: usize = 8;
@@ -32,7 +33,7 @@ pub enum Incoming {
 
 pub struct IncomingSession {
     pub name: Name,
-    pub session: Unpublished,
+    pub session: NewLog,
     pub archived: bool,
 }
 
@@ -106,8 +107,8 @@ struct MemoryLine {
     vector_model: Option<String>,
 }
 
-pub fn read(piece: Bytes, sessions: &Sessions, user: &UserKey) -> Result<Incoming> {
-    let limits = &sessions.config.limits;
+pub fn read(piece: Bytes, rules: &Rules, user: &UserKey) -> Result<Incoming> {
+    let limits = &rules.limits;
     let piece = json::sanitize(piece, limits.max_depth + FORM_DEPTH).map_err(|_| {
         let limit = limits.max_depth;
         Error::TooDeep { limit }
@@ -136,11 +137,13 @@ pub fn read(piece: Bytes, sessions: &Sessions, user: &UserKey) -> Result<Incomin
         }
         None => Name::Content(document.digest(&transcript)),
     };
-    let mut record = Record::new(op, sessions.config.session_defaults(&user.tenant));
     let metadata = document.metadata.take().unwrap_or_default();
     check_depth(&metadata, limits)?;
-    sessions.apply_settings(user, &mut record, &document.settings())?;
-    sessions.set_metadata(&mut record, metadata)?;
+    let settings = SessionPatch {
+        metadata: Some(Some(metadata)),
+        ..document.settings()
+    };
+    let record = rules.new_record(user, op, settings)?;
     let archived = document.is_ours() && document.archived.is_some_and(|flag| flag.get() == "true");
     let session = document.session(op, record, transcript)?;
     Ok(Incoming::Session(Box::new(IncomingSession {
@@ -269,12 +272,7 @@ impl Document<'_> {
         }
     }
 
-    fn session(
-        self,
-        op: Op,
-        mut record: Record,
-        transcript: Transcript<'_>,
-    ) -> Result<Unpublished> {
+    fn session(self, op: Op, mut record: Record, transcript: Transcript<'_>) -> Result<NewLog> {
         const DAY_MICROS: u64 = 86_400_000_000;
         let state = self.state.filter(|_| self.is_ours()).map(State::read);
         let state = state.transpose()?.unwrap_or_default();
@@ -287,7 +285,7 @@ impl Document<'_> {
         if let (Some(title), Some(source)) = (&mut record.title, state.title_source) {
             title.source = source;
         }
-        let mut session = Unpublished::new(op, record, transcript.entries);
+        let mut session = NewLog::new(op, record, transcript.entries);
         let head = &mut session.head;
         head.last_seq = head.last_seq.max(state.last_seq.min(HIGHEST_SEQ));
         if let Some(active_at) = active_at.or(created_at) {

@@ -12,15 +12,16 @@ use tokio::time::timeout;
 
 use super::decode::{TELLING_BYTES, Text};
 use super::forms::{self, Incoming, Name};
-use super::landing::{Item, Landing, OnConflict};
-use super::peek::id_of_broken;
 use super::report::{Label, Report};
+use super::save::{Item, OnConflict, Saver};
+use super::scan::id_of_broken;
 use super::split::{Flaw, Piece, Splitter};
 use super::{LARGE_BYTES, Transfer};
+use crate::chats::Rules;
+use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::model::ids::UserKey;
-use crate::sessions::{Sessions, compute};
 
 /// Small enough that other requests wait only milliseconds behind one in the store.
 const BATCH_BYTES: usize = 512 * 1024;
@@ -43,7 +44,7 @@ impl Transfer {
         on_conflict: OnConflict,
     ) -> Result<Report> {
         user.require_named()?;
-        let limits = &self.sessions.config.limits;
+        let limits = &self.sessions.rules.limits;
         let _place = (timeout(limits.client_timeout(), self.imports.acquire()).await)
             .map_err(|_| Error::Busy("too many imports are running"))?;
         let mut reader = Reader {
@@ -56,9 +57,8 @@ impl Transfer {
             pieces: Vec::new(),
             twins: HashMap::new(),
         };
-        let sessions = &self.sessions;
-        let landing = Landing {
-            sessions,
+        let saver = Saver {
+            transfer: self,
             user,
             on_conflict,
         };
@@ -85,7 +85,7 @@ impl Transfer {
                     items,
                     turn: _held_meanwhile,
                 } = batch;
-                landing.store(items, &mut report).await
+                saver.store(items, &mut report).await
             };
             let (stored, read) = join(store, reader.next_batch()).await;
             next = stored.and(read)?;
@@ -162,7 +162,7 @@ impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
     }
 
     async fn receive(&mut self) -> Result<Option<Bytes>> {
-        let limits = &self.transfer.sessions.config.limits;
+        let limits = &self.transfer.sessions.rules.limits;
         let chunk = timeout(limits.client_timeout(), self.file.next()).await;
         let chunk = chunk.map_err(|_| Error::BodyTimeout)?.transpose()?;
         self.received += chunk.as_ref().map_or(0, Bytes::len) as u64;
@@ -173,8 +173,8 @@ impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
     fn parse(&self, mut pieces: Vec<Piece>) -> impl Future<Output = Vec<Item>> + use<S> {
         let halves = [pieces.split_off(pieces.len() / 2), pieces];
         let [second, first] = halves.map(|pieces| {
-            let (sessions, user) = (self.transfer.sessions.clone(), self.user.clone());
-            let read = move |piece| read_piece(piece, &sessions, &user);
+            let (rules, user) = (self.transfer.sessions.rules.clone(), self.user.clone());
+            let read = move |piece| read_piece(piece, &rules, &user);
             compute(usize::MAX, move || {
                 Vec::from_iter(pieces.into_iter().filter_map(read))
             })
@@ -220,15 +220,11 @@ pub fn check_import_size(bytes: u64, limits: &Limits) -> Result<()> {
 }
 
 /// `None` for an empty array, which holds no session.
-fn read_piece(piece: Piece, sessions: &Sessions, user: &UserKey) -> Option<Item> {
-    let limits = &sessions.config.limits;
+fn read_piece(piece: Piece, rules: &Rules, user: &UserKey) -> Option<Item> {
     let incoming = match &piece.json {
         Ok(json) if json.starts_with(b"[") && json[1..].trim_ascii() == b"]" => return None,
-        Ok(json) => forms::read(json.clone(), sessions, user),
-        Err(Flaw::TooLarge) => Err(Error::SessionFull {
-            messages: limits.max_session_messages,
-            bytes: limits.max_session_bytes,
-        }),
+        Ok(json) => forms::read(json.clone(), rules, user),
+        Err(Flaw::TooLarge) => Err(rules.limits.session_full()),
         Err(Flaw::CutShort) => Err(Error::MalformedJson(
             "the file ends inside its array, so it may have been cut short".into(),
         )),

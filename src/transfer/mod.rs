@@ -7,9 +7,9 @@ mod document;
 mod export;
 mod forms;
 mod import;
-mod landing;
-mod peek;
 mod report;
+mod save;
+mod scan;
 mod split;
 mod transcript;
 
@@ -18,15 +18,19 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 pub use self::import::check_import_size;
-pub use self::landing::OnConflict;
 pub use self::report::Report;
-use crate::sessions::Sessions;
+pub use self::save::OnConflict;
+use crate::chats::Sessions;
+use crate::logs::Logs;
+use crate::memories::Memories;
 
 /// A session is whole in memory on its way in or out. Past this size, sessions take turns.
 const LARGE_BYTES: usize = 4 << 20;
 
 pub struct Transfer {
-    sessions: Arc<Sessions>,
+    logs: Arc<Logs>,
+    sessions: Sessions,
+    memories: Arc<Memories>,
     imports: Semaphore,
     /// One for each direction, so that an export can be piped into an import.
     large_in: Semaphore,
@@ -34,10 +38,12 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub fn new(sessions: Arc<Sessions>) -> Arc<Self> {
-        let imports = sessions.config.limits.max_imports_in_flight.get();
+    pub fn new(logs: Arc<Logs>, sessions: Sessions, memories: Arc<Memories>) -> Arc<Self> {
+        let imports = sessions.rules.limits.max_imports_in_flight.get();
         Arc::new(Self {
+            logs,
             sessions,
+            memories,
             imports: Semaphore::new(imports as usize),
             large_in: Semaphore::new(1),
             large_out: Arc::new(Semaphore::new(1)),

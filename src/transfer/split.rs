@@ -4,7 +4,7 @@
 use bytes::{Buf, Bytes, BytesMut};
 use serde::de::IgnoredAny;
 
-use super::peek::{Looks, looks};
+use super::scan::{Looks, looks};
 
 pub struct Piece {
     /// Where it starts, from 1.

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 
+use crate::chats::input::{NewEntry, Prepared};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
 use crate::limits::Limits;
 use crate::model::entry::{Entry, Seq, Stamp, parse_minted_id};
 use crate::model::ids::check_id;
 use crate::model::op::Op;
-use crate::sessions::input::{NewEntry, Prepared, check_size};
 
 /// Leaves a session as many seqs again for its future.
 pub const HIGHEST_SEQ: Seq = Seq::MAX / 2;
@@ -85,7 +85,7 @@ impl<'a> Transcript<'a> {
             }
         }
         if let Some(meta) = &entry.meta {
-            check_size("meta", meta.as_str().len(), limits)?;
+            limits.check_size("meta", meta.as_str().len())?;
             check_depth(meta, limits)?;
         }
         check_depth(&entry.message, limits)

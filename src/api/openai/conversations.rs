@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::AnyParams;
-use super::item_ids::{entries, own_ids};
+use super::item_ids::entries;
 use crate::api::AppState;
 use crate::api::answer::Json;
 use crate::api::extract::{Payload, Query, Session, User};
+use crate::chats::SessionPatch;
 use crate::error::{Error, Result};
 use crate::json::{Object, bounded, nullable};
-use crate::sessions::{SessionPatch, Snapshot, Want};
+use crate::logs::Snapshot;
 
 #[derive(Serialize, ToSchema)]
 pub struct Conversation {
@@ -26,7 +27,7 @@ pub struct Conversation {
 
 pub fn conversation(session: &Snapshot) -> Json {
     Json::of(&Conversation {
-        id: session.id.to_string(),
+        id: session.key.id.to_string(),
         object: "conversation",
         created_at: session.record.created_at / 1000,
         metadata: session.record.metadata.clone(),
@@ -55,19 +56,15 @@ pub async fn create_conversation(
     mut payload: Payload,
 ) -> Result<Json> {
     let new: NewConversation = payload.json().await?;
-    let items = new.items.unwrap_or_default();
-    let (items, ids) = own_ids(items, app.limits()).await;
+    let entries = entries(new.items.unwrap_or_default(), &app.limits).await;
     let settings = SessionPatch {
         metadata: Some(new.metadata),
         ..SessionPatch::default()
     };
-    let created = app.sessions.create(
-        &user,
-        None,
-        settings,
-        entries(items, ids),
-        payload.idempotency(),
-    );
+    let created = app
+        .chats
+        .sessions
+        .create(&user, None, settings, entries, payload.idempotency());
     let session = created.await?;
     Ok(conversation(&session))
 }
@@ -80,7 +77,7 @@ pub async fn get_conversation(
     Session(key): Session,
     _: Query<AnyParams>,
 ) -> Result<Json> {
-    let session = app.sessions.open(&key, Want::Newest(0), true).await?;
+    let session = app.chats.sessions.describe(&key).await?;
     Ok(conversation(&session))
 }
 
@@ -109,6 +106,7 @@ pub async fn update_conversation(
         ..SessionPatch::default()
     };
     let session = app
+        .chats
         .sessions
         .patch(&key, &patch, None, payload.idempotency())
         .await?;
@@ -131,7 +129,7 @@ pub async fn delete_conversation(
     Session(key): Session,
     _: Query<AnyParams>,
 ) -> Result<Json> {
-    if !app.sessions.delete(&key).await? {
+    if !app.chats.sessions.delete(&key).await? {
         return Err(Error::SessionNotFound);
     }
     Ok(Json::of(&DeletedConversation {

@@ -6,12 +6,12 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use crate::chats::input::NewEntry;
+use crate::cpu::compute;
 use crate::json::{self, Object};
 use crate::limits::Limits;
 use crate::model::entry::{Entry, Seq, parse_minted_id};
 use crate::model::ids::check_id;
-use crate::sessions::compute;
-use crate::sessions::input::NewEntry;
 
 const MINTED_PREFIX: &str = "msg";
 const PREFIXES: [(&str, &str); 9] = [
@@ -49,28 +49,20 @@ pub fn minted_seq(item_id: &str) -> Option<Seq> {
     parse_minted_id(&entry_id(item_id)).map(|(_, seq)| seq)
 }
 
-/// The items, and the own id of each if it is valid, not one of ours, and new in the batch.
-pub async fn own_ids(items: Vec<Object>, limits: &Limits) -> (Vec<Object>, Vec<Option<String>>) {
+/// The items as entries. Each keeps its own id if that is valid, not one of ours, and new in the batch.
+pub async fn entries(items: Vec<Object>, limits: &Limits) -> Vec<NewEntry> {
     let (mut seen, max_bytes) = (HashSet::new(), limits.max_message_id_bytes);
-    let own_id = move |item: &Object| {
+    let mut own_id = move |item: &Object| {
         let id: String =
             serde_json::from_str(json::members(item.as_str())?.get("id")?.get()).ok()?;
         let valid = check_id("id", &id, max_bytes).is_ok();
         (valid && minted_seq(&id).is_none() && seen.insert(id.clone())).then_some(id)
     };
     let bytes = items.iter().map(|item| item.as_str().len()).sum();
-    compute(bytes, || {
-        let ids = items.iter().map(own_id).collect();
-        (items, ids)
-    })
-    .await
-}
-
-pub fn entries(items: Vec<Object>, ids: impl IntoIterator<Item = Option<String>>) -> Vec<NewEntry> {
-    let envelop = |(message, id)| NewEntry {
-        id,
+    let envelop = move |message| NewEntry {
+        id: own_id(&message),
         message,
         ..NewEntry::default()
     };
-    items.into_iter().zip(ids).map(envelop).collect()
+    compute(bytes, || items.into_iter().map(envelop).collect()).await
 }

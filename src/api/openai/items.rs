@@ -6,18 +6,16 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::AnyParams;
 use super::conversations::{Conversation, conversation};
-use super::item_ids::{entries, entry_id, minted_seq, own_ids};
+use super::item_ids::{entries, entry_id, minted_seq};
 use super::item_view::item;
 use crate::api::AppState;
 use crate::api::answer::Json;
 use crate::api::extract::{Item, Payload, Query, Session};
-use crate::error::{Error, Result};
+use crate::chats::Selection;
+use crate::cpu::compute;
+use crate::error::Result;
 use crate::json::{Object, bounded};
-use crate::model::entry::{Entry, Seq};
-use crate::model::ids::SessionKey;
-use crate::sessions::{
-    Append, Committed, Idempotency, Selection, Sessions, Want, compute, retrying,
-};
+use crate::model::entry::{Entry, message_bytes};
 use crate::store::Side;
 
 const LONGEST_PAGE: u64 = 1000;
@@ -35,7 +33,7 @@ struct ItemList {
 }
 
 async fn item_list(entries: Vec<Entry>, has_more: bool) -> Json {
-    compute(entries.iter().map(Entry::message_len).sum(), move || {
+    compute(message_bytes(&entries), move || {
         let (ids, data): (Vec<_>, _) = entries.iter().map(item).unzip();
         Json::of(&ItemList {
             object: "list",
@@ -67,50 +65,9 @@ pub async fn create_items(
     mut payload: Payload,
 ) -> Result<Json> {
     let NewItems { items } = payload.json().await?;
-    let (items, ids) = own_ids(items.unwrap_or_default(), app.limits()).await;
-    let (sessions, count) = (&app.sessions, items.len() as Seq);
-    let added = retrying(|| try_add(sessions, &key, &items, &ids, payload.idempotency()));
-    let last = added.await?.last_seq;
-    // They are read back, since a repeated request must get the ids that the first one was given.
-    let stored = retrying(|| async {
-        let snapshot = sessions.open(&key, Want::Newest(count), true).await?;
-        sessions
-            .entries_between(&key, &snapshot, last - count, last)
-            .await
-    });
-    Ok(item_list(stored.await?, false).await)
-}
-
-/// An append replaces the entry whose id it repeats, and this API only adds. So an item keeps its
-/// own id only if no entry has it, and the write holds only while that is so.
-async fn try_add(
-    sessions: &Sessions,
-    key: &SessionKey,
-    items: &[Object],
-    own_ids: &[Option<String>],
-    idempotency: Option<&Idempotency>,
-) -> Result<Committed> {
-    let mut ids = own_ids.to_vec();
-    let mut how = Append {
-        idempotency,
-        ..Append::default()
-    };
-    let wanted: Vec<&str> = own_ids.iter().flatten().map(String::as_str).collect();
-    if !wanted.is_empty() {
-        let snapshot = sessions.open_to_write(key, Want::Newest(0)).await?;
-        let taken = sessions.find(key, &snapshot, &wanted).await?;
-        for id in &mut ids {
-            id.take_if(|id| taken.contains_key(id.as_str()));
-        }
-        how.if_version = (taken.len() < wanted.len()).then_some(snapshot.head.version);
-    }
-    match sessions
-        .append(key, entries(items.to_vec(), ids), how)
-        .await
-    {
-        Err(Error::VersionMismatch) => Err(Error::Stale),
-        appended => Ok(appended?.committed),
-    }
+    let entries = entries(items.unwrap_or_default(), &app.limits).await;
+    let added = app.chats.messages.add(&key, entries, payload.idempotency());
+    Ok(item_list(added.await?, false).await)
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, ToSchema)]
@@ -145,7 +102,7 @@ pub async fn list_items(
         None => None,
         Some(id) => Some(match minted_seq(id) {
             Some(seq) => seq,
-            None => app.sessions.entry(&key, id, true).await?.seq,
+            None => app.chats.messages.get(&key, id, true).await?.seq,
         }),
     };
     let newest_first = query.order != Some(Order::Asc);
@@ -156,7 +113,7 @@ pub async fn list_items(
     let limit = query
         .limit
         .map_or(20, |limit| limit.get().min(LONGEST_PAGE) as u32);
-    let mut page = app.sessions.page(&key, side, limit, true).await?;
+    let mut page = app.chats.messages.page(&key, side, limit, true).await?;
     if newest_first {
         page.entries.reverse();
     }
@@ -172,7 +129,7 @@ pub async fn get_item(
     Item(id): Item,
     _: Query<AnyParams>,
 ) -> Result<Json> {
-    let entry = app.sessions.entry(&key, &entry_id(&id), true).await?;
+    let entry = app.chats.messages.get(&key, &entry_id(&id), true).await?;
     Ok(compute(entry.message_len(), move || Json::of(&item(&entry).1)).await)
 }
 
@@ -187,9 +144,10 @@ pub async fn delete_item(
     payload: Payload,
 ) -> Result<Json> {
     let id = entry_id(&id);
-    app.sessions
-        .remove(&key, Selection::One(&id), None, payload.idempotency())
+    app.chats
+        .messages
+        .remove(&key, Selection::One(&id), payload.conditions(None))
         .await?;
-    let session = app.sessions.open(&key, Want::Newest(0), true).await?;
+    let session = app.chats.sessions.describe(&key).await?;
     Ok(conversation(&session))
 }

@@ -62,7 +62,7 @@ impl Model for Local {
         let work = move || texts.iter().map(|text| bert.embed(text)).collect();
         let done = tokio::task::spawn_blocking(work).await;
         done.unwrap_or_else(|panic| Err(BoxError::from(panic)))
-            .map_err(|error| Failure::Unavailable(error.to_string()))
+            .map_err(|error| Failure::InProcess(error.to_string()))
     }
 }
 

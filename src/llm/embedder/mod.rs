@@ -15,8 +15,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::Deserialize;
 
+use super::Failure;
+use super::endpoint::Endpoint;
+use crate::error::{Error, Result};
 use crate::metrics::METRICS;
-use crate::model::vector::Vector;
+use crate::model::vector::{Numbers, Vector};
 
 /// A refused text is halved until it is this short; by then its length is not the cause.
 const MIN_CUT_BYTES: usize = 128;
@@ -34,16 +37,6 @@ pub struct Settings {
     pub download_dir: PathBuf,
 }
 
-/// Why a model gave no vectors. Neither holds any of the text.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Failure {
-    /// It answered with an error that the input may have caused.
-    #[error("the embeddings server answered {0}")]
-    Refused(reqwest::StatusCode),
-    #[error("{0}")]
-    Unavailable(String),
-}
-
 #[async_trait]
 trait Model: Send + Sync {
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure>;
@@ -58,23 +51,41 @@ pub struct Embedder {
 }
 
 impl Embedder {
-    /// `None` if no model is named. The error is for the operator.
-    pub fn new(settings: &Settings) -> Result<Option<Self>, String> {
+    /// `None` if no model is named.
+    pub fn new(settings: &Settings) -> Result<Option<Self>> {
         let Some(name) = &settings.model else {
             return match settings.base_url {
-                Some(_) => Err("embedding.base_url is set: set embedding.model too".into()),
+                Some(_) => Err(Error::invalid(
+                    "embedding.base_url is set: set embedding.model too",
+                )),
                 None => Ok(None),
             };
         };
         let model: Box<dyn Model> = match &settings.base_url {
-            Some(url) => Box::new(remote::Remote::new(url, name, settings)?),
+            Some(url) => {
+                let key = settings.api_key.as_deref().unwrap_or_default();
+                let endpoint = Endpoint::new(
+                    "embedding",
+                    url,
+                    "embeddings",
+                    key,
+                    settings.timeout_seconds,
+                )?;
+                Box::new(remote::Remote {
+                    endpoint,
+                    model: name.clone(),
+                })
+            }
             #[cfg(feature = "local-embeddings")]
-            None => Box::new(local::Local::start(name, &settings.download_dir)?),
+            None => {
+                Box::new(local::Local::start(name, &settings.download_dir).map_err(Error::Invalid)?)
+            }
             #[cfg(not(feature = "local-embeddings"))]
             None => {
-                return Err("this build cannot run embedding.model itself: set \
-                     embedding.base_url, or build with `--features local-embeddings`"
-                    .into());
+                return Err(Error::invalid(
+                    "this build cannot run embedding.model itself: set \
+                     embedding.base_url, or build with `--features local-embeddings`",
+                ));
             }
         };
         Ok(Some(Self {
@@ -97,6 +108,12 @@ impl Embedder {
         Ok(self.dimensions.load(Relaxed))
     }
 
+    /// Refuses a caller's vector whose length is not the model's, if the model can be asked.
+    pub async fn check_length(&self, vector: &Numbers) -> Result<()> {
+        let dimensions = self.promptly(self.learn_dimensions()).await.ok();
+        vector.check_length(dimensions, Some(&self.name))
+    }
+
     /// Whether `vector` can be the model's, as far as is known. A server may change its model and
     /// keep the name.
     pub fn fits(&self, vector: &Vector) -> bool {
@@ -105,7 +122,7 @@ impl Embedder {
     }
 
     /// The form in which the vector of `text` is stored.
-    pub fn seal(&self, text: &str, vector: &Vector) -> Bytes {
+    pub fn encode(&self, text: &str, vector: &Vector) -> Bytes {
         self.tag(text)
             .into_iter()
             .chain(vector.to_bytes())
@@ -113,7 +130,7 @@ impl Embedder {
     }
 
     /// The stored vector, if this model made it of this text.
-    pub fn unseal(&self, text: &str, stored: &[u8]) -> Option<Vector> {
+    pub fn decode(&self, text: &str, stored: &[u8]) -> Option<Vector> {
         let vector = Vector::from_bytes(stored.strip_prefix(&self.tag(text))?);
         self.fits(&vector).then_some(vector)
     }
@@ -138,7 +155,7 @@ impl Embedder {
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let patience = Duration::from_millis(self.settings.query_timeout_ms);
-        let late = |_| Failure::Unavailable("the embedding model did not answer in time".into());
+        let late = |_| Failure::TimedOut("embedding.query_timeout_ms".into());
         tokio::time::timeout(patience, work).await.map_err(late)?
     }
 
@@ -153,7 +170,7 @@ impl Embedder {
         let texts = Vec::from_iter(texts.iter().map(|text| self.cut(text)));
         match self.call(&texts).await {
             // A wrong model name is refused in the same way as a text that is too long.
-            Err(Failure::Refused(_)) => self.probe().await?,
+            Err(failure) if may_be_of_input(&failure) => self.probe().await?,
             answer => return Ok(answer?.into_iter().map(Some).collect()),
         }
         let mut vectors = Vec::with_capacity(texts.len());
@@ -164,7 +181,7 @@ impl Embedder {
                 continue;
             }
             match self.call(part).await {
-                Err(Failure::Refused(_)) => {
+                Err(failure) if may_be_of_input(&failure) => {
                     let (first, second) = part.split_at(part.len() / 2);
                     parts.extend([second, first]);
                 }
@@ -177,11 +194,11 @@ impl Embedder {
     async fn embed_longest_start(&self, mut text: &str) -> Result<Option<Vector>, Failure> {
         loop {
             match self.call(&[text]).await {
-                Err(Failure::Refused(_)) if text.len() > MIN_CUT_BYTES => {
+                Err(failure) if may_be_of_input(&failure) && text.len() > MIN_CUT_BYTES => {
                     text = &text[..text.floor_char_boundary(text.len() / 2)];
                 }
-                Err(Failure::Refused(status)) => {
-                    return Ok(status.is_client_error().then(Vector::default));
+                Err(failure) if may_be_of_input(&failure) => {
+                    return Ok(failure.may_be_of_length().then(Vector::default));
                 }
                 answer => return Ok(answer?.pop()),
             }
@@ -196,10 +213,20 @@ impl Embedder {
             numbers.len() == dimensions && numbers.iter().all(|number| number.is_finite())
         };
         if answer.len() != texts.len() || dimensions == 0 || !answer.iter().all(is_sound) {
-            let cause = "the model did not give one finite vector of one length for each text";
-            return Err(Failure::Unavailable(cause.into()));
+            return Err(Failure::Malformed);
         }
         self.dimensions.store(dimensions, Relaxed);
         Ok(answer.iter().map(|numbers| Vector::new(numbers)).collect())
     }
+}
+
+/// Whether a text may be what the server refused. llama.cpp and Ollama answer 500 to a long one.
+fn may_be_of_input(failure: &Failure) -> bool {
+    matches!(
+        failure,
+        Failure::Refused {
+            status: 400 | 413 | 422 | 500,
+            ..
+        }
+    )
 }

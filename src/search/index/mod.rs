@@ -11,7 +11,7 @@ mod words;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-pub use rank::{Query, Ranked};
+pub use rank::Query;
 use vocabulary::{TermId, Vocabulary};
 
 use crate::model::entry::{EVERY_SEQ, Seq};

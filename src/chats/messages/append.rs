@@ -1,0 +1,240 @@
+//! Appending to a transcript, and replacing it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::TryFutureExt;
+
+use super::Messages;
+use crate::chats::input::{NewEntry, Prepared, drafts, prepare};
+use crate::error::{Error, Result};
+use crate::logs::{Change, Committed, Conditions, Idempotency, Snapshot, Want};
+use crate::model::entry::{Draft, Entry, Seq, minted_id, parse_minted_id};
+use crate::model::ids::SessionKey;
+use crate::model::record::Overflow;
+use crate::retry::retrying;
+use crate::store::Side;
+
+#[derive(Clone, Copy)]
+pub struct Append<'a> {
+    /// Creates the session if it is absent.
+    pub create: bool,
+    /// Drops whatever follows the batch's last known entry.
+    pub rewind: bool,
+    pub conditions: Conditions<'a>,
+}
+
+pub struct Appended {
+    /// One for each entry of the batch.
+    pub ids: Vec<String>,
+    pub committed: Committed,
+}
+
+impl Messages {
+    /// Adds the batch's new entries in one piece, and replaces the known ones in place.
+    pub async fn append(
+        &self,
+        key: &SessionKey,
+        batch: Vec<NewEntry>,
+        how: Append<'_>,
+    ) -> Result<Appended> {
+        let batch = prepare(batch, &self.sessions.rules.limits).await?;
+        let write = || self.append_prepared(key, &batch, how);
+        let committed = self
+            .write_batch(key, &batch, how.create, how.conditions, write)
+            .await?;
+        Ok(appended(committed, batch))
+    }
+
+    /// Makes the batch the whole transcript, creating the session if it is absent.
+    pub async fn replace(
+        &self,
+        key: &SessionKey,
+        batch: Vec<NewEntry>,
+        conditions: Conditions<'_>,
+    ) -> Result<Appended> {
+        let batch = prepare(batch, &self.sessions.rules.limits).await?;
+        let decide = |session: Arc<Snapshot>| {
+            let batch = &batch;
+            async move { Ok((replacing(batch, &session).await?, ())) }
+        };
+        let write = || async {
+            Ok(self
+                .logs
+                .mutate(key, Want::NO_ENTRIES, conditions, decide)
+                .await?
+                .0)
+        };
+        let committed = self
+            .write_batch(key, &batch, true, conditions, write)
+            .await?;
+        Ok(appended(committed, batch))
+    }
+
+    /// Adds every entry of the batch as a new one: an entry whose id is taken gets a minted id.
+    /// Answers with them as they are stored, so a repeat gets the ids that the first request did.
+    pub async fn add(
+        &self,
+        key: &SessionKey,
+        batch: Vec<NewEntry>,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Vec<Entry>> {
+        let batch = &prepare(batch, &self.sessions.rules.limits).await?;
+        let conditions = Conditions::once(idempotency);
+        let decide = |session: Arc<Snapshot>| async move {
+            let taken = session.find(&Vec::from_iter(given_ids(batch))).await?;
+            let draft = |new: &Prepared| match new.entry.id.as_deref() {
+                Some(id) if taken.contains_key(id) => new.draft_without_id(),
+                _ => new.draft.clone(),
+            };
+            Ok(Change {
+                append: batch.iter().map(draft).collect(),
+                ..Change::default()
+            })
+        };
+        let write = || self.append_or(key, batch, conditions, decide);
+        let committed = self
+            .write_batch(key, batch, false, conditions, write)
+            .await?;
+        self.read_back(key, batch.len() as u32, committed.last_seq)
+            .await
+    }
+
+    /// Runs `write`, or else creates the session with the batch if it is absent and `create` is set.
+    async fn write_batch<F: Future<Output = Result<Committed>>>(
+        &self,
+        key: &SessionKey,
+        batch: &[Prepared],
+        create: bool,
+        conditions: Conditions<'_>,
+        write: impl Fn() -> F,
+    ) -> Result<Committed> {
+        let committed = retrying(|| async {
+            match write().await {
+                Err(Error::SessionNotFound) if create => match conditions.if_version {
+                    Some(_) => Err(Error::VersionMismatch),
+                    None => {
+                        Box::pin(self.sessions.create_by_write(
+                            key,
+                            &drafts(batch),
+                            conditions.idempotency,
+                        ))
+                        .await
+                    }
+                },
+                outcome => outcome,
+            }
+        });
+        let mut committed = committed.await?;
+        let has_user_message = batch.iter().any(Prepared::is_user_message);
+        committed.head = self
+            .sessions
+            .after_write(key, committed.head, has_user_message)
+            .await;
+        Ok(committed)
+    }
+
+    async fn append_prepared(
+        &self,
+        key: &SessionKey,
+        batch: &[Prepared],
+        how: Append<'_>,
+    ) -> Result<Committed> {
+        let decide = |session: Arc<Snapshot>| async move {
+            let known = session.find(&Vec::from_iter(given_ids(batch))).await?;
+            let mut change = merged(batch, &known, session.record.window.overflow)?;
+            let last_known = known.values().map(|entry| entry.seq).max();
+            if let Some(last) = last_known.filter(|_| how.rewind) {
+                change.remove = session.between(last, Seq::MAX).await?;
+            }
+            change.exact = how.rewind;
+            Ok(change)
+        };
+        self.append_or(key, batch, how.conditions, decide).await
+    }
+
+    /// Appends with no read if the whole batch is new, and otherwise does what `decide` says.
+    async fn append_or<F: Future<Output = Result<Change>>>(
+        &self,
+        key: &SessionKey,
+        batch: &[Prepared],
+        conditions: Conditions<'_>,
+        decide: impl Fn(Arc<Snapshot>) -> F,
+    ) -> Result<Committed> {
+        // The store knows the ids that callers gave, but not the ones that were minted.
+        if !given_ids(batch).any(|id| parse_minted_id(id).is_some())
+            && let Some(committed) = self.logs.append(key, drafts(batch), conditions).await?
+        {
+            return Ok(committed);
+        }
+        let want = Want::Newest(batch.len() as u32 + 2);
+        let decide = |session| decide(session).map_ok(|change| (change, ()));
+        Ok(Box::pin(self.logs.mutate(key, want, conditions, decide))
+            .await?
+            .0)
+    }
+}
+
+/// What makes `batch` the whole transcript. Apps that save whole lists mostly add to them, so the
+/// entries that open both lists stay, and with them their dates and their summary.
+async fn replacing(batch: &[Prepared], session: &Snapshot) -> Result<Change> {
+    let with_ids = batch
+        .iter()
+        .take_while(|new| new.entry.id.is_some())
+        .count();
+    let stored = session.range(Side::After(0), with_ids as u32).await?;
+    let same_id = |(new, old): &(&Prepared, Entry)| new.entry.id.as_deref() == Some(&old.id());
+    let kept: Vec<_> = batch.iter().zip(stored).take_while(same_id).collect();
+    Ok(Change {
+        replace: Vec::from_iter(kept.iter().filter_map(|(new, old)| replacement(new, old))),
+        remove: match kept.last() {
+            Some((_, last)) => session.between(last.seq, Seq::MAX).await?,
+            None => Vec::new(),
+        },
+        clear: kept.is_empty(),
+        append: drafts(&batch[kept.len()..]),
+        exact: true,
+        ..Change::default()
+    })
+}
+
+/// What a batch does to a transcript that holds the `known` ones of its entries.
+fn merged(batch: &[Prepared], known: &HashMap<&str, Entry>, overflow: Overflow) -> Result<Change> {
+    let stored = |new: &Prepared| known.get(new.entry.id.as_deref()?);
+    let first_new = batch
+        .iter()
+        .rposition(|new| stored(new).is_some())
+        .map_or(0, |last| last + 1);
+    let mut change = Change {
+        append: drafts(&batch[first_new..]),
+        ..Change::default()
+    };
+    let may_have_dropped = overflow == Overflow::Drop;
+    for (index, new) in batch[..first_new].iter().enumerate() {
+        match stored(new) {
+            Some(old) => change.replace.extend(replacement(new, old)),
+            None if may_have_dropped && new.entry.id.is_some() => {}
+            None => return Err(Error::OutOfOrder { index }),
+        }
+    }
+    Ok(change)
+}
+
+fn replacement(new: &Prepared, old: &Entry) -> Option<(Entry, Draft)> {
+    Some((old.clone(), new.replacing(old)?))
+}
+
+fn given_ids(batch: &[Prepared]) -> impl Iterator<Item = &str> {
+    batch.iter().filter_map(|new| new.entry.id.as_deref())
+}
+
+/// New entries end the batch and end the transcript, so a minted id follows from its place.
+fn appended(committed: Committed, batch: Vec<Prepared>) -> Appended {
+    let from_end = (0..batch.len() as Seq).rev();
+    let id = |(new, from_end): (Prepared, Seq)| {
+        let minted = || minted_id(committed.version, committed.last_seq - from_end);
+        new.entry.id.unwrap_or_else(minted)
+    };
+    let ids = batch.into_iter().zip(from_end).map(id).collect();
+    Appended { ids, committed }
+}

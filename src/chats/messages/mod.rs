@@ -1,0 +1,77 @@
+//! A session's transcript: reading it here, adding to it in `append`, and changing it in `edit`.
+
+mod append;
+mod edit;
+
+use std::sync::Arc;
+
+pub use self::append::{Append, Appended};
+pub use self::edit::{EntryPatch, Selection};
+use super::Sessions;
+use crate::error::Result;
+use crate::logs::{Logs, Want};
+use crate::model::entry::{Entry, Seq};
+use crate::model::ids::SessionKey;
+use crate::retry::retrying;
+use crate::store::Side;
+
+pub struct Messages {
+    pub(super) logs: Arc<Logs>,
+    pub(super) sessions: Sessions,
+}
+
+pub struct Page {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub has_more: bool,
+}
+
+impl Messages {
+    /// A page of the transcript: the newest, unless `side` says otherwise.
+    pub async fn page(
+        &self,
+        key: &SessionKey,
+        side: Option<Side>,
+        limit: u32,
+        touch: bool,
+    ) -> Result<Page> {
+        let Some(side) = side else {
+            let session = self.logs.open(key, Want::Newest(limit), touch).await?;
+            return Ok(Page {
+                entries: session.newest(limit).to_vec(),
+                has_more: session.head.count > limit,
+            });
+        };
+        let entries = retrying(|| async {
+            let session = self.logs.open(key, Want::NO_ENTRIES, touch).await?;
+            session.range(side, limit + 1).await
+        });
+        let mut entries = entries.await?;
+        let has_more = entries.len() > limit as usize;
+        match side {
+            Side::Before(_) if has_more => drop(entries.remove(0)),
+            _ => entries.truncate(limit as usize),
+        }
+        Ok(Page { entries, has_more })
+    }
+
+    pub async fn get(&self, key: &SessionKey, id: &str, touch: bool) -> Result<Entry> {
+        retrying(|| async {
+            self.logs
+                .open(key, Want::NO_ENTRIES, touch)
+                .await?
+                .find_one(id)
+                .await
+        })
+        .await
+    }
+
+    /// The entries that a write has just added, of which the last has the seq `last`.
+    async fn read_back(&self, key: &SessionKey, count: u32, last: Seq) -> Result<Vec<Entry>> {
+        retrying(|| async {
+            let session = self.logs.open(key, Want::Newest(count), true).await?;
+            session.between(last - count, last).await
+        })
+        .await
+    }
+}

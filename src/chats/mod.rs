@@ -1,0 +1,47 @@
+//! The use cases on chats. Each reads a snapshot through `logs`, decides, and hands back one change.
+//!
+//! [`Sessions`] works on a session as a whole, [`Messages`] on its transcript, and [`Prompts`]
+//! makes what is sent to the model next.
+
+mod after_write;
+pub mod input;
+mod messages;
+mod overflow;
+mod prompts;
+mod sessions;
+mod settings;
+pub mod title;
+
+use std::sync::Arc;
+
+pub use self::messages::{Append, Appended, EntryPatch, Messages, Selection};
+pub use self::overflow::Windows;
+pub use self::prompts::{ContextOptions, Prompts};
+pub use self::sessions::{ListQuery, NewSummary, Sessions};
+pub use self::settings::{Rules, SessionPatch, WindowPatch};
+use crate::logs::Logs;
+use crate::search::Searcher;
+
+pub struct Chats {
+    pub sessions: Sessions,
+    pub messages: Messages,
+    pub prompts: Prompts,
+}
+
+impl Chats {
+    pub fn new(logs: Arc<Logs>, searcher: Arc<Searcher>, windows: Windows, rules: Rules) -> Self {
+        let sessions = Sessions {
+            logs: logs.clone(),
+            windows,
+            rules,
+        };
+        Self {
+            messages: Messages {
+                logs: logs.clone(),
+                sessions: sessions.clone(),
+            },
+            prompts: Prompts { logs, searcher },
+            sessions,
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The next prompt of a session.
+
+mod recall;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::context::{NeedsOlder, Plan, Recalled, Request, plan};
+use crate::cpu::{BRIEF_BYTES, compute};
+use crate::error::{Error, Result};
+use crate::logs::{Cause, Event, Logs, Reading, View};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::search::Searcher;
+
+#[derive(Clone, Copy, Default, Deserialize, IntoParams, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+#[into_params(parameter_in = Query)]
+pub struct ContextOptions {
+    /// A hard limit, which covers `system` and `recalled`. The window's by default.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_tokens: Option<NonZeroU32>,
+    /// Pinned messages included. It never cuts into the newest turn. The window's by default.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_messages: Option<NonZeroU32>,
+    /// Clips longer tool results to this many tokens, in the view only.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_result_tokens: Option<NonZeroU32>,
+    /// `true` folds the pinned messages and `system` into one leading system message.
+    inline: Option<bool>,
+    /// `true` adds `sent`.
+    explain: Option<bool>,
+    /// `false` fills the window to the brim, at the cost of the provider's prompt cache.
+    stable: Option<bool>,
+    /// How many search hits for the newest user message to add, from outside the window.
+    recall: Option<u32>,
+    /// `false` reads without sliding the expiry.
+    touch: Option<bool>,
+}
+
+impl ContextOptions {
+    fn plan<'a>(&self, view: &'a View, recalled: &'a [Recalled]) -> Result<Plan<'a>, NeedsOlder> {
+        let window = view.snapshot.record.window;
+        let request = Request {
+            max_messages: self
+                .max_messages
+                .map_or(window.max_messages, NonZeroU32::get),
+            max_tokens: self.max_tokens.map(NonZeroU32::get).or(window.max_tokens),
+            max_result_tokens: self.max_result_tokens.map(NonZeroU32::get),
+            stable: self.stable != Some(false),
+            inline: self.inline == Some(true),
+            explain: self.explain == Some(true),
+            recalled,
+        };
+        plan(view.source(), request)
+    }
+}
+
+pub struct Prompts {
+    pub(super) logs: Arc<Logs>,
+    pub(super) searcher: Arc<Searcher>,
+}
+
+impl Prompts {
+    /// The Context as JSON. `written` is the head that a write of this request has just left.
+    pub async fn context(
+        &self,
+        key: &SessionKey,
+        options: ContextOptions,
+        written: Option<Head>,
+    ) -> Result<Vec<u8>> {
+        let touch = options.touch != Some(false);
+        let reading = written.map_or(Reading::Asked { touch }, Reading::At);
+        let recalled = match options.recall {
+            None | Some(0) => Vec::new(),
+            Some(_) => Box::pin(self.recalled(key, reading, options)).await?,
+        };
+
+        let write_if_brief = |view: &View| {
+            let plan = options.plan(view, &recalled)?;
+            Ok((plan.repaired_bytes() <= BRIEF_BYTES).then(|| write(&plan, view)))
+        };
+        let max_messages = options.max_messages.map(NonZeroU32::get);
+        let (view, context) = self
+            .logs
+            .view(key, reading, max_messages, write_if_brief)
+            .await?;
+        if written.is_none() {
+            self.logs
+                .announce(Event::of(key, view.snapshot.head, Cause::Prompt));
+        }
+        match context {
+            Some(context) => context,
+            None => {
+                let plan_and_write = move || {
+                    let plan = options.plan(&view, &recalled);
+                    write(&plan.expect("this view was enough a moment ago"), &view)
+                };
+                compute(usize::MAX, plan_and_write).await
+            }
+        }
+    }
+}
+
+fn write(plan: &Plan, view: &View) -> Result<Vec<u8>> {
+    if let Some(needed_tokens) = plan.needed_tokens() {
+        return Err(Error::BudgetTooSmall { needed_tokens });
+    }
+    let (version, mut out) = (view.snapshot.head.version.hex(), Vec::new());
+    plan.write(&String::from_utf8_lossy(&version), &mut out);
+    Ok(out)
+}

@@ -1,0 +1,71 @@
+//! What a prompt recalls from outside its window.
+
+use super::{ContextOptions, Prompts};
+use crate::context::Recalled;
+use crate::cpu::compute;
+use crate::error::{Error, Result};
+use crate::json;
+use crate::logs::{Reading, View};
+use crate::message::{self, Facts, Kind};
+use crate::model::entry::Entry;
+use crate::model::ids::{SessionKey, UserKey};
+use crate::search::{Hit, MOST_HITS, Search, Shown};
+
+impl ContextOptions {
+    fn check_recall(&self, user: &UserKey) -> Result<()> {
+        match self.recall {
+            None | Some(0) => Ok(()),
+            Some(1..=MOST_HITS) => user.require_named(),
+            Some(_) => Err(Error::invalid(format!(
+                "`recall` must be from 0 to {MOST_HITS}"
+            ))),
+        }
+    }
+}
+
+impl Prompts {
+    /// The best hits for the newest user message, among what the prompt would not hold anyway.
+    pub(super) async fn recalled(
+        &self,
+        key: &SessionKey,
+        reading: Reading,
+        options: ContextOptions,
+    ) -> Result<Vec<Recalled>> {
+        options.check_recall(&key.user)?;
+        let window = |view: &View| {
+            let plan = options.plan(view, &[])?;
+            let is_users = |entry: &&Entry| Facts::of(entry).kind() == Kind::User;
+            let shown = view.source().pinned.iter().chain(plan.entries());
+            let seqs = shown.map(|entry| entry.seq).collect();
+            Ok((plan.entries().filter(is_users).last().cloned(), seqs))
+        };
+        let max_messages = options.max_messages.map(Into::into);
+        let (_, (Some(newest), seqs)) = self.logs.view(key, reading, max_messages, window).await?
+        else {
+            return Ok(Vec::new());
+        };
+        let query = compute(newest.message_len(), move || {
+            message::text(&newest.message())
+        })
+        .await;
+        if query.trim().is_empty() {
+            return Ok(Vec::new());
+        }
+        let search = Search {
+            query: Some(query),
+            limit: options.recall,
+            ..Search::default()
+        };
+        let session = key.clone();
+        let found = self
+            .searcher
+            .search(&key.user, search, Some(Shown { session, seqs }));
+        let hits = found.await?.hits;
+        let counted = |hit: &Hit| Recalled {
+            json: json::to_raw(hit),
+            tokens: message::MESSAGE_TOKENS + message::count_tokens(&hit.text),
+        };
+        let bytes = hits.iter().map(|hit| hit.text.len()).sum();
+        Ok(compute(bytes, move || hits.iter().map(counted).collect()).await)
+    }
+}

@@ -1,0 +1,128 @@
+//! The fields that a caller sets on a session.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::error::Result;
+use crate::json::{Object, bounded, nullable};
+use crate::limits::Limits;
+use crate::model::defaults::Defaults;
+use crate::model::ids::UserKey;
+use crate::model::op::Op;
+use crate::model::record::{Overflow, Record, Title, TitleSource, Ttl};
+
+/// A JSON merge patch: an absent field stays, and `null` clears one or brings back its default.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SessionPatch {
+    #[serde(default, deserialize_with = "nullable")]
+    pub title: Option<Option<String>>,
+    #[serde(default, deserialize_with = "tags")]
+    pub tags: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub metadata: Option<Option<Object>>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub system_prompt: Option<Option<String>>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub window: Option<Option<WindowPatch>>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub ttl_seconds: Option<Option<Ttl>>,
+    /// Whether `metadata` takes the place of the session's instead of merging into it.
+    #[serde(skip)]
+    pub replaces_metadata: bool,
+}
+
+fn tags<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Vec<String>>, D::Error> {
+    Ok(Some(bounded(field)?.unwrap_or_default()))
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+pub struct WindowPatch {
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_messages: Option<Option<NonZeroU32>>,
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    max_tokens: Option<Option<NonZeroU32>>,
+    #[serde(default, deserialize_with = "nullable")]
+    overflow: Option<Option<Overflow>>,
+}
+
+/// Turns what a caller sets into a record, within the limits and over the tenant's defaults.
+#[derive(Clone)]
+pub struct Rules {
+    pub limits: Limits,
+    pub defaults: Arc<Defaults>,
+}
+
+impl Rules {
+    /// A new session's record. In its metadata, unlike in a patch, a null is a value like any other.
+    pub fn new_record(&self, user: &UserKey, op: Op, mut settings: SessionPatch) -> Result<Record> {
+        let mut record = Record::new(op, self.defaults.of(&user.tenant));
+        settings.replaces_metadata = true;
+        self.apply(user, &mut record, &settings).map(|()| record)
+    }
+
+    /// The record under a new revision, or `None` if the patch changes nothing.
+    pub fn patched(
+        &self,
+        user: &UserKey,
+        stored: &Record,
+        patch: &SessionPatch,
+    ) -> Result<Option<Record>> {
+        let mut record = stored.clone();
+        self.apply(user, &mut record, patch)?;
+        let revision = Op::begin().id;
+        Ok((record != *stored).then_some(Record { revision, ..record }))
+    }
+
+    fn apply(&self, user: &UserKey, record: &mut Record, patch: &SessionPatch) -> Result<()> {
+        let limits = &self.limits;
+        let (default_ttl, default_window) = self.defaults.of(&user.tenant);
+        if let Some(title) = &patch.title {
+            limits.check_size("title", title.as_ref().map_or(0, String::len))?;
+            let source = TitleSource::Caller;
+            record.title = title.clone().map(|text| Title { text, source });
+        }
+        if let Some(tags) = &patch.tags {
+            limits.check_tags(tags)?;
+            record.tags.clone_from(tags);
+        }
+        if let Some(change) = &patch.metadata {
+            let merged = change.as_ref().map(|change| match patch.replaces_metadata {
+                true => change.clone(),
+                false => record.metadata.merged(change),
+            });
+            record.metadata = merged.unwrap_or_default();
+            limits.check_size("metadata", record.metadata.as_str().len())?;
+        }
+        if let Some(prompt) = &patch.system_prompt {
+            record.system_prompt.clone_from(prompt);
+        }
+        if let Some(ttl) = patch.ttl_seconds {
+            record.ttl = ttl.unwrap_or(default_ttl);
+        }
+        match patch.window {
+            None => {}
+            Some(None) => record.window = default_window,
+            Some(Some(change)) => {
+                let window = &mut record.window;
+                if let Some(count) = change.max_messages {
+                    window.max_messages =
+                        count.map_or(default_window.max_messages, NonZeroU32::get);
+                }
+                if let Some(budget) = change.max_tokens {
+                    window.max_tokens = budget.map(NonZeroU32::get);
+                }
+                if let Some(overflow) = change.overflow {
+                    window.overflow = overflow.unwrap_or(default_window.overflow);
+                }
+            }
+        }
+        Ok(())
+    }
+}

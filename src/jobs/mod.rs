@@ -1,0 +1,145 @@
+//! The work that no request waits for: summaries, titles, vectors and tiering.
+//!
+//! Nothing here is a queue of record. An event of a log only says where to look, and each job
+//! works out from the stored state whether anything is due. So work that a replica leaves undone
+//! is found again by the next request.
+
+mod lease;
+mod runner;
+mod summary;
+mod tiering;
+mod title;
+mod vectors;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::runner::{Policy, Runner, Trigger};
+use self::summary::Summaries;
+use self::tiering::Tiering;
+use self::title::Titles;
+use self::vectors::Vectors;
+use crate::archive;
+use crate::chats::Windows;
+use crate::error::{Error, Result};
+use crate::llm::ChatModel;
+use crate::llm::embedder::Embedder;
+use crate::logs::{Cause, Event, Idempotency, Listener, Logs, Snapshot};
+use crate::model::ids::{LogKind, SessionKey, UserKey};
+
+pub struct Jobs {
+    logs: Arc<Logs>,
+    summaries: Option<Arc<Runner<Summaries>>>,
+    titles: Option<Arc<Runner<Titles>>>,
+    vectors: Option<Arc<Runner<Vectors>>>,
+    tiering: Option<Arc<Tiering>>,
+}
+
+impl Jobs {
+    pub fn start(
+        logs: Arc<Logs>,
+        windows: Windows,
+        model: Option<ChatModel>,
+        embedder: Option<Arc<Embedder>>,
+        archive: &archive::Settings,
+    ) -> Arc<Self> {
+        let chat_jobs = model.map(Arc::new).map(|model| {
+            let policy = Policy::of_chat_model(model.settings.max_concurrent.get() as usize);
+            let titles = Titles {
+                logs: logs.clone(),
+                model: model.clone(),
+            };
+            let summaries = Summaries {
+                logs: logs.clone(),
+                windows,
+                model,
+            };
+            (
+                Runner::new(summaries, logs.clone(), policy.clone()),
+                Runner::new(titles, logs.clone(), policy),
+            )
+        });
+        let (summaries, titles) = chat_jobs.unzip();
+        let vectors = embedder.map(|embedder| {
+            // A model in this process is kept busy by one call.
+            let calls = embedder.settings.base_url.as_ref().map_or(1, |_| 4);
+            let vectors = Vectors {
+                logs: logs.clone(),
+                embedder,
+            };
+            Runner::new(vectors, logs.clone(), Policy::of_embedder(calls))
+        });
+        if let Ok(tiers) = logs.tiers() {
+            let sweep = |archive: Arc<archive::Archive>| async move { archive.sweep().await };
+            runner::repeat("sweep", Duration::from_secs(60), &tiers.archive, sweep);
+        }
+        let tiering = (archive.after_idle_seconds).map(|idle| Tiering::start(logs.clone(), idle));
+        let jobs = Arc::new(Self {
+            logs,
+            summaries,
+            titles,
+            vectors,
+            tiering,
+        });
+        jobs.logs.listen(Arc::downgrade(&jobs) as _);
+        jobs
+    }
+
+    /// Has the model bring the summary up to date, and waits for it.
+    pub async fn summarize_now(
+        &self,
+        key: &SessionKey,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Arc<Snapshot>> {
+        match &self.summaries {
+            Some(runner) => runner.job.summarize_now(key, idempotency).await,
+            None => Err(self
+                .logs
+                .find(key)
+                .await?
+                .map_or(Error::SessionNotFound, |_| Error::NoModel)),
+        }
+    }
+
+    /// Drops what is waiting to be done for an erased user.
+    pub fn forget(&self, user: &UserKey) {
+        if let Some(tiering) = &self.tiering {
+            tiering.forget(user);
+        }
+    }
+}
+
+impl Listener for Jobs {
+    fn notice(&self, event: Event<'_>) {
+        let Event {
+            key,
+            head,
+            cause,
+            new_text_after,
+        } = event;
+        let by_write = matches!(cause, Cause::Create | Cause::Write);
+        let trigger = Trigger {
+            head,
+            by_write,
+            after: new_text_after.unwrap_or(0),
+        };
+        // An imported chat costs no call of the model until it is used.
+        let is_in_use = key.kind == LogKind::Chat && (by_write || cause == Cause::Prompt);
+        if let Some(summaries) = self.summaries.as_ref().filter(|_| is_in_use) {
+            summaries.trigger(key, trigger);
+        }
+        // A session's first title is written just after the request's own write.
+        let may_need_title =
+            (is_in_use || cause == Cause::Background) && head.duties.awaits_model_title();
+        if let Some(titles) = self.titles.as_ref().filter(|_| may_need_title) {
+            titles.trigger(key, trigger);
+        }
+        let has_new_text = new_text_after.is_some() && !key.user.is_anonymous();
+        if let Some(vectors) = self.vectors.as_ref().filter(|_| has_new_text) {
+            vectors.trigger(key, trigger);
+        }
+        if let Some(tiering) = self.tiering.as_ref().filter(|_| key.is_listed()) {
+            tiering.watch(&key.user, matches!(cause, Cause::Create | Cause::Arrival));
+        }
+    }
+}

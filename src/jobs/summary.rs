@@ -1,0 +1,236 @@
+//! The rolling summary, which the model writes a chunk of messages at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::lease::Lease;
+use super::runner::{Job, JobError, Trigger};
+use crate::chats::Windows;
+use crate::context::Due;
+use crate::cpu::compute;
+use crate::error::{Error, Result};
+use crate::llm::{ChatModel, prompts};
+use crate::logs::{Change, Conditions, Idempotency, Logs, Reading, Snapshot, View, Want};
+use crate::message::{Facts, Kind};
+use crate::metrics::METRICS;
+use crate::model::entry::{Entry, Seq, message_bytes};
+use crate::model::ids::SessionKey;
+use crate::model::record::{Record, Summary};
+use crate::retry::retrying;
+use crate::store::Side;
+
+/// The most entries that are read for one chunk.
+const CHUNK_ENTRIES: u32 = 500;
+/// A chunk that the model's server refuses is halved, down to this.
+const LEAST_CHUNK_TOKENS: u32 = 500;
+const LEASE_POLL: Duration = Duration::from_millis(100);
+
+pub struct Summaries {
+    pub logs: Arc<Logs>,
+    pub windows: Windows,
+    pub model: Arc<ChatModel>,
+}
+
+#[derive(Clone, Copy)]
+struct Goal {
+    through: Seq,
+    /// Whether it is for the window's next move, and so to be held back until then.
+    ahead: bool,
+}
+
+impl Goal {
+    fn of(record: &Record, due: Due, may_look_ahead: bool) -> Option<Self> {
+        let goal = |through: Option<Seq>, ahead| {
+            let goal = Self {
+                through: through?,
+                ahead,
+            };
+            (goal.through > goal.covered(record)).then_some(goal)
+        };
+        goal(due.left_through, false).or(goal(due.leaving_through.filter(|_| may_look_ahead), true))
+    }
+
+    /// The summary to build on.
+    fn base(self, record: &Record) -> Option<&Summary> {
+        let upcoming = record.upcoming.as_ref().filter(|_| self.ahead);
+        upcoming.or(record.summary.as_ref())
+    }
+
+    fn covered(self, record: &Record) -> Seq {
+        self.base(record).map_or(0, |base| base.through_seq)
+    }
+}
+
+impl Job for Summaries {
+    const NAME: &'static str = "summary";
+
+    async fn is_due(&self, key: &SessionKey, trigger: Trigger) -> Result<bool> {
+        let (view, due) = self.windows.due(key, Reading::At(trigger.head)).await?;
+        let goal = Goal::of(&view.snapshot.record, due, trigger.by_write);
+        Ok(goal.is_some() || self.windows.must_advance(&view, due))
+    }
+
+    async fn run(
+        &self,
+        key: &SessionKey,
+        trigger: Trigger,
+        halvings: u32,
+    ) -> Result<Option<Seq>, JobError> {
+        let most = self.model.settings.chunk_tokens.get();
+        let chunk_tokens = (most >> halvings.min(31)).max(most.min(LEAST_CHUNK_TOKENS));
+        // Only a chat that is moving is worth summarising ahead of time.
+        let mut ahead = trigger.by_write;
+        loop {
+            let head = self.windows.advance(key, Reading::Background).await?;
+            let (view, due) = self.windows.due(key, Reading::At(head)).await?;
+            let Some(goal) = Goal::of(&view.snapshot.record, due, ahead) else {
+                return Ok(None);
+            };
+            // A chat that had to be caught up with may have ended: the next write will tell.
+            ahead = goal.ahead;
+            if !self.summarize_chunk(key, &view, goal, chunk_tokens).await? {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+impl Summaries {
+    /// Has the model cover what has left the window or, if that is covered, all but the newest turn.
+    pub async fn summarize_now(
+        &self,
+        key: &SessionKey,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Arc<Snapshot>> {
+        retrying(|| self.logs.open_to_write(key, Want::NO_ENTRIES)).await?;
+        let (view, due) = self
+            .windows
+            .due(key, Reading::Asked { touch: true })
+            .await?;
+        if self
+            .logs
+            .earlier_answer(&view.snapshot, idempotency)
+            .await?
+            .is_some()
+        {
+            return Ok(view.snapshot);
+        }
+        let goal = Goal::of(&view.snapshot.record, due, false).unwrap_or(Goal {
+            through: due.finished_through.unwrap_or(view.snapshot.head.last_seq),
+            ahead: false,
+        });
+        let lease = loop {
+            match Lease::take(&self.logs, key, Self::NAME, true).await? {
+                Some(lease) => break lease,
+                None => tokio::time::sleep(LEASE_POLL).await,
+            }
+        };
+        let chunks = async {
+            let chunk_tokens = self.model.settings.chunk_tokens.get();
+            loop {
+                let (view, _) = self.windows.due(key, Reading::Background).await?;
+                if !self.summarize_chunk(key, &view, goal, chunk_tokens).await? {
+                    return Ok(());
+                }
+            }
+        };
+        let outcome: Result<(), JobError> = lease.during(chunks).await;
+        lease.end(Duration::ZERO).await?;
+        outcome?;
+        // An empty change, which leaves the receipt that a repeat will find.
+        let nothing = |_| async { Ok((Change::default(), ())) };
+        self.logs
+            .mutate(
+                key,
+                Want::NO_ENTRIES,
+                Conditions::once(idempotency),
+                nothing,
+            )
+            .await?;
+        self.logs.open(key, Want::NO_ENTRIES, true).await
+    }
+
+    /// Takes the summary one chunk towards `goal`. Whether there was any way left to go.
+    async fn summarize_chunk(
+        &self,
+        key: &SessionKey,
+        view: &View,
+        goal: Goal,
+        chunk_tokens: u32,
+    ) -> Result<bool, JobError> {
+        let (record, settings) = (&view.snapshot.record, &self.model.settings);
+        let entries = match uncovered(view, goal, CHUNK_ENTRIES).await {
+            Err(Error::Stale) => return Ok(true),
+            entries => entries?,
+        };
+        let bytes = message_bytes(&entries);
+        let (chunk, scripts) = compute(bytes, move || prompts::chunk(entries, chunk_tokens)).await;
+        let Some(through_seq) = chunk.last().map(|entry| entry.seq) else {
+            return Ok(false);
+        };
+        let mut text = goal.base(record).map(|base| base.text.clone());
+        for script in scripts {
+            let input = prompts::summary_input(
+                text.as_deref(),
+                &script,
+                settings,
+                record.window.max_tokens,
+            );
+            text = Some(
+                self.model
+                    .complete(Self::NAME, &settings.summary_prompt, &input)
+                    .await?,
+            );
+        }
+        let summary = text.map(|text| Summary { text, through_seq });
+        retrying(|| self.commit_summary(key, record, goal, &chunk, summary.clone())).await?;
+        Ok(true)
+    }
+
+    /// Stores a summary, unless anything that it was made from has changed since `earlier`.
+    async fn commit_summary(
+        &self,
+        key: &SessionKey,
+        earlier: &Record,
+        goal: Goal,
+        chunk: &[Entry],
+        summary: Option<Summary>,
+    ) -> Result<()> {
+        let (view, due) = self.windows.due(key, Reading::Background).await?;
+        let Snapshot {
+            head, record, tail, ..
+        } = &*view.snapshot;
+        let stored = uncovered(&view, goal, chunk.len() as u32).await?;
+        let is_same = |(then, now): (&Entry, &Entry)| then.seq == now.seq && then.same_message(now);
+        let is_unchanged = record.incarnation == earlier.incarnation
+            && goal.base(record) == goal.base(earlier)
+            && stored.len() == chunk.len()
+            && chunk.iter().zip(&stored).all(is_same);
+        if !is_unchanged {
+            METRICS.summaries_discarded.inc();
+            return Ok(());
+        }
+        let mut record = Record::clone(record);
+        if goal.ahead && due.left_through.unwrap_or(0) <= record.summarized_through() {
+            record.upcoming = summary;
+        } else {
+            (record.summary, record.upcoming) = (summary, None);
+            // A reply that is on its way was asked for with the old summary.
+            let is_reply = |entry: &Entry| Facts::of(entry).kind() == Kind::Assistant;
+            record.prefix_changed_at =
+                head.last_seq + Seq::from(!tail.last().is_some_and(is_reply));
+        }
+        self.windows.commit(&view, due, record).await.map(drop)
+    }
+}
+
+/// The first entries on the way to `goal`.
+async fn uncovered(view: &View, goal: Goal, limit: u32) -> Result<Vec<Entry>> {
+    let after = goal
+        .covered(&view.snapshot.record)
+        .max(view.before_history());
+    let limit = limit.min(goal.through.saturating_sub(after));
+    let mut entries = view.snapshot.range(Side::After(after), limit).await?;
+    entries.retain(|entry| entry.seq <= goal.through);
+    Ok(entries)
+}

@@ -1,0 +1,117 @@
+//! What a use case decides to change, and what follows from that for the log's record.
+
+use crate::message::{Facts, Kind};
+use crate::model::entry::{Draft, Entry};
+use crate::model::head::{Head, Life};
+use crate::model::record::Record;
+use crate::model::write::{Removal, Rewrite};
+
+/// A change computed from a snapshot. It commits only in that snapshot's epoch.
+#[derive(Default)]
+pub struct Change {
+    /// The record to store, if the use case changed it.
+    pub record: Option<Record>,
+    /// Stored entries, each with what takes its place.
+    pub replace: Vec<(Entry, Draft)>,
+    /// Stored entries that follow one another.
+    pub remove: Vec<Entry>,
+    /// Removes every entry, which needn't be read for it. Implies `exact`.
+    pub clear: bool,
+    pub append: Vec<Draft>,
+    /// Whether an append since the snapshot also makes the change stale.
+    pub exact: bool,
+    /// No caller asked for it: it moves neither version, activity nor expiry, and withdraws nothing.
+    pub background: bool,
+}
+
+impl Change {
+    /// A change of the record alone.
+    pub fn of_record(record: Record) -> Self {
+        Self {
+            record: Some(record),
+            ..Self::default()
+        }
+    }
+
+    /// All but the append, as a store takes it, for the log that has `head` and the record `before`.
+    pub(super) fn rewrite(
+        &mut self,
+        head: &Head,
+        before: &Record,
+        life: impl Fn(&Record) -> Life,
+    ) -> Option<Rewrite> {
+        let (mut tokens, mut bytes) = (0, 0);
+        let remove = if self.clear && head.count > 0 {
+            (tokens, bytes) = (-(head.tokens as i64), -(head.bytes as i64));
+            Some(Removal {
+                first: 1,
+                last: head.last_seq,
+                count: head.count,
+                given_ids: Vec::new(),
+            })
+        } else {
+            let ids = self.remove.iter().filter_map(Entry::given_id);
+            (self.remove.first().zip(self.remove.last())).map(|(first, last)| Removal {
+                first: first.seq,
+                last: last.seq,
+                count: self.remove.len() as u32,
+                given_ids: ids.map(str::to_owned).collect(),
+            })
+        };
+        for old in self
+            .remove
+            .iter()
+            .chain(self.replace.iter().map(|(old, _)| old))
+        {
+            tokens -= i64::from(old.tokens);
+            bytes -= old.message_len() as i64;
+        }
+        let mut replace = Vec::new();
+        let mut reworded = Vec::new();
+        for (old, draft) in &self.replace {
+            let new = draft.stamped(old.stamp());
+            tokens += i64::from(new.tokens);
+            bytes += new.message_len() as i64;
+            // Apps rewrite their system prompt often, and no summary is made from it.
+            let is_prompt =
+                |entry: &Entry| entry.seq == 1 && Facts::of(entry).kind() == Kind::System;
+            let matters = !(new.same_message(old) || is_prompt(old) && is_prompt(&new));
+            reworded.extend(matters.then_some(old.seq));
+            replace.push(new);
+        }
+
+        let first_removed = remove.as_ref().map(|removal| removal.first);
+        let removed = remove.iter().flat_map(|it| [it.first, it.last]);
+        let touched = replace.iter().map(|entry| entry.seq).chain(removed);
+        let span = touched.clone().min().zip(touched.max());
+        if self.record.is_none() && span.is_none() && !self.clear {
+            return None;
+        }
+        let mut record = (self.record.take()).unwrap_or_else(|| before.clone());
+        if let Some((lowest, highest)) = span {
+            record.edits.note(lowest, highest);
+        }
+        if !self.background {
+            let emptied = remove
+                .as_ref()
+                .is_some_and(|removal| removal.count == head.count);
+            if self.clear || (emptied && record.dropped.messages == 0) {
+                record.withdraw_all();
+            } else if let Some(seq) = reworded.into_iter().chain(first_removed).min() {
+                record.withdraw_from(seq);
+            }
+            if record.summary != before.summary || record.system_prompt != before.system_prompt {
+                record.prefix_changed_at = head.last_seq;
+            }
+        }
+        Some(Rewrite {
+            record: record.encode(),
+            life: life(&record),
+            duties: record.duties(),
+            replace,
+            remove,
+            tokens,
+            bytes,
+        })
+    }
+}

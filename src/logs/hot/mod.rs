@@ -1,0 +1,61 @@
+//! The hot store behind its cache. Every read and write of the store's logs passes through here.
+
+mod read;
+mod write;
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use super::cache::Cache;
+use super::{Event, Listener, Snapshot, Source};
+use crate::limits::Limits;
+use crate::model::defaults::Defaults;
+use crate::model::entry::Entry;
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::Record;
+use crate::store::Store;
+
+pub struct Hot {
+    pub store: Arc<dyn Store>,
+    pub cache: Cache,
+    pub listener: OnceLock<Weak<dyn Listener>>,
+    pub limits: Limits,
+    defaults: Arc<Defaults>,
+    /// After how long tiering counts a session as idle.
+    idle_ms: Option<u64>,
+}
+
+impl Hot {
+    pub fn new(
+        store: Arc<dyn Store>,
+        cache_bytes: usize,
+        limits: Limits,
+        defaults: Arc<Defaults>,
+        idle_ms: Option<u64>,
+    ) -> Self {
+        Self {
+            store,
+            cache: Cache::new(cache_bytes),
+            listener: OnceLock::new(),
+            limits,
+            defaults,
+            idle_ms,
+        }
+    }
+
+    pub fn snapshot(
+        &self,
+        key: &SessionKey,
+        head: Head,
+        record: Record,
+        tail: Vec<Entry>,
+    ) -> Snapshot {
+        Snapshot::new(key, Source::Hot(self.store.clone()), head, record, tail)
+    }
+
+    pub fn announce(&self, event: Event<'_>) {
+        if let Some(listener) = self.listener.get().and_then(Weak::upgrade) {
+            listener.notice(event);
+        }
+    }
+}

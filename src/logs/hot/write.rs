@@ -1,0 +1,216 @@
+//! The one way to change a hot log. Each change keeps the cache in step and is announced.
+
+use std::sync::Arc;
+
+use super::Hot;
+use crate::error::{Error, Result};
+use crate::logs::cache::Cached;
+use crate::logs::idempotency::write_receipt;
+use crate::logs::{Cause, Change, Committed, Event, Idempotency, NewLog, Snapshot};
+use crate::metrics::METRICS;
+use crate::model::entry::{Draft, Seq, Stamp};
+use crate::model::head::{Head, Life};
+use crate::model::ids::SessionKey;
+use crate::model::op::Op;
+use crate::model::record::Record;
+use crate::model::write::{Guard, Image, Receipt, Rewrite, Write, Written};
+
+impl Hot {
+    /// Applies `change` in one step. [`Error::Stale`] if the log has moved on from `snapshot`.
+    pub async fn commit(
+        &self,
+        snapshot: &Snapshot,
+        mut change: Change,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Committed> {
+        let head = snapshot.head;
+        let rewrite = change.rewrite(&head, &snapshot.record, |record| self.life(record));
+        if rewrite.is_none() && change.append.is_empty() && idempotency.is_none() {
+            return Ok(Committed::at(head));
+        }
+        let guard = Guard {
+            epoch: Some(head.epoch),
+            version: (change.exact || change.clear).then_some(head.version),
+        };
+        let committed = self.write(
+            &snapshot.key,
+            guard,
+            rewrite,
+            change.append,
+            change.background,
+            idempotency,
+        );
+        committed.await?.ok_or(Error::Stale)
+    }
+
+    /// `None` if the log is missing, the guard fails, or an id to append is stored already.
+    pub async fn write(
+        &self,
+        key: &SessionKey,
+        guard: Guard,
+        rewrite: Option<Rewrite>,
+        append: Vec<Draft>,
+        background: bool,
+        idempotency: Option<&Idempotency>,
+    ) -> Result<Option<Committed>> {
+        let (op, added) = (Op::begin(), append.len() as Seq);
+        let removal = rewrite.as_ref().and_then(|rewrite| rewrite.remove.as_ref());
+        let removed = removal.map_or(0, |removal| removal.count);
+        let replaced = rewrite.iter().flat_map(|rewrite| &rewrite.replace);
+        let first_replaced = replaced.map(|entry| entry.seq).min();
+        let appended = rewrite.is_none().then(|| append.clone());
+        let needs_receipt = idempotency.is_some() || rewrite.is_some();
+        let write = Write {
+            op,
+            guard,
+            receipt: needs_receipt.then(|| write_receipt(idempotency, op, removed, false)),
+            rewrite,
+            append,
+            background,
+            max_messages: self.limits.max_session_messages,
+            max_bytes: self.limits.max_session_bytes,
+        };
+        let growth = write.growth();
+        let written = self.store.write(key, write).await?;
+        if let Written::Applied { head, follows } = written {
+            match appended {
+                None => self.cache.forget(key),
+                Some(drafts) => {
+                    let precedes = |copy: &Snapshot| {
+                        (copy.head.epoch, copy.head.version) == (head.epoch, follows)
+                    };
+                    self.cache.update(key, precedes, |copy| {
+                        let (op, micros) = (op.id, head.written_at);
+                        let stamped =
+                            |(draft, seq): (&Draft, Seq)| draft.stamped(Stamp { seq, op, micros });
+                        (copy.tail)
+                            .extend(drafts.iter().zip(copy.head.last_seq + 1..).map(stamped));
+                        copy.head = head;
+                    });
+                }
+            }
+            let first_new = first_replaced.or((added > 0).then(|| head.last_seq - added + 1));
+            let cause = if background {
+                Cause::Background
+            } else {
+                Cause::Write
+            };
+            let new_text_after = first_new.map(|first| first - 1);
+            self.wrote(
+                Event {
+                    key,
+                    head,
+                    cause,
+                    new_text_after,
+                },
+                growth.count,
+                growth.bytes,
+            );
+        }
+        let applied = |head| Committed {
+            removed,
+            ..Committed::at(head)
+        };
+        Committed::of(written, op, idempotency, &self.limits, applied)
+    }
+
+    /// Makes a whole log appear in one step. Also answers with it, if it did.
+    pub async fn publish(
+        &self,
+        key: &SessionKey,
+        NewLog {
+            head,
+            record,
+            entries,
+            ..
+        }: NewLog,
+        overwrite: bool,
+        receipt: Option<Receipt>,
+        cause: Cause,
+    ) -> Result<(Written, Option<Arc<Snapshot>>)> {
+        let reach = record.window.max_messages;
+        let tail = entries[entries.len().saturating_sub(reach as usize)..].to_vec();
+        let image = Image {
+            head: Head {
+                life: self.life(&record),
+                duties: record.duties(),
+                ..head
+            },
+            record: record.encode(),
+            entries,
+        };
+        let written = self.store.publish(key, image, overwrite, receipt).await?;
+        let Written::Applied { head, .. } = written else {
+            return Ok((written, None));
+        };
+        let snapshot = Arc::new(self.snapshot(key, head, record, tail));
+        // A large import must not push the chats in use out of the cache.
+        match cause == Cause::Create && !head.duties.in_transit() {
+            true => self.cache.put(
+                key,
+                Cached {
+                    snapshot: snapshot.clone(),
+                    reach,
+                    contended: false,
+                },
+            ),
+            false => self.cache.forget(key),
+        }
+        let new_text_after = (head.count > 0).then_some(0);
+        self.wrote(
+            Event {
+                key,
+                head,
+                cause,
+                new_text_after,
+            },
+            head.count.into(),
+            head.bytes as i64,
+        );
+        Ok((written, Some(snapshot)))
+    }
+
+    /// Whether there was a log to delete. [`Error::Stale`] if the guard fails.
+    pub async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
+        let deleted = self.store.delete(key, guard).await;
+        self.cache.forget(key);
+        deleted
+    }
+
+    /// Tiering tells a session's last use from its expiry, so that must lag by little beside the
+    /// idle time.
+    fn life(&self, record: &Record) -> Life {
+        let mut life = Life::from(record.stored_ttl());
+        if let Some(idle_ms) = self.idle_ms {
+            life.grace_ms = u64::from(life.grace_ms).min(idle_ms / 8) as u16;
+        }
+        life
+    }
+
+    /// Announces a write that added `more` entries and `more_bytes`. It also records the log's
+    /// size, and warns as that passes a quarter, a half and three quarters of a limit.
+    fn wrote(&self, event: Event<'_>, more: i64, more_bytes: i64) {
+        self.announce(event);
+        let Event { key, head, .. } = event;
+        METRICS.session_messages.observe(head.count.into());
+        METRICS.session_bytes.observe(head.bytes as f64);
+        let passed = |total: u64, more: i64, limit: u64| {
+            let quarter = (limit / 4).max(1);
+            total / quarter > total.saturating_add_signed(-more) / quarter
+        };
+        let limits = &self.limits;
+        if passed(head.count.into(), more, limits.max_session_messages.into())
+            || passed(head.bytes, more_bytes, limits.max_session_bytes)
+        {
+            tracing::warn!(
+                request_id = crate::logging::request_id(),
+                tenant = &*key.user.tenant,
+                user_id = &*key.user.id,
+                session_id = &*key.id,
+                messages = head.count,
+                bytes = head.bytes,
+                "a session is growing towards its limit"
+            );
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Changing a log: open it, decide, commit, and start again if it changed meanwhile.
+
+use std::sync::Arc;
+
+use super::idempotency::first_answer;
+use super::{Change, Committed, Idempotency, Logs, Snapshot, Want};
+use crate::error::{Error, Result};
+use crate::model::entry::Draft;
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::op::OpId;
+use crate::model::write::Guard;
+use crate::retry::retrying;
+use crate::store::Claim;
+
+/// What a caller may ask of any write.
+#[derive(Clone, Copy, Default)]
+pub struct Conditions<'a> {
+    pub if_version: Option<OpId>,
+    pub idempotency: Option<&'a Idempotency>,
+}
+
+impl<'a> Conditions<'a> {
+    pub fn once(idempotency: Option<&'a Idempotency>) -> Self {
+        Self {
+            if_version: None,
+            idempotency,
+        }
+    }
+}
+
+impl Logs {
+    /// Commits the change that `decide` works out from the log as it is. Also answers with what
+    /// else `decide` found, unless the request is a repeat and so changed nothing.
+    pub async fn mutate<T, F: Future<Output = Result<(Change, T)>>>(
+        &self,
+        key: &SessionKey,
+        want: Want,
+        Conditions {
+            if_version,
+            idempotency,
+        }: Conditions<'_>,
+        decide: impl Fn(Arc<Snapshot>) -> F,
+    ) -> Result<(Committed, Option<T>)> {
+        retrying(|| async {
+            let snapshot = self.open_to_write(key, want).await?;
+            let decided = match if_version.is_none_or(|version| version == snapshot.head.version) {
+                true => decide(snapshot.clone()).await,
+                false => Err(Error::VersionMismatch),
+            };
+            match decided {
+                Ok((mut change, found)) => {
+                    change.exact |= if_version.is_some();
+                    // The store itself recognises a repeat, and then applies nothing.
+                    let committed = self.hot.commit(&snapshot, change, idempotency).await?;
+                    Ok((committed, Some(found).filter(|_| !committed.is_repeat)))
+                }
+                Err(failure) if failure.is_the_services() => Err(failure),
+                // The first request's own write may be the reason why its repeat is refused.
+                Err(refusal) => {
+                    let earlier = self.earlier_answer(&snapshot, idempotency).await?;
+                    Ok((earlier.ok_or(refusal)?, None))
+                }
+            }
+        })
+        .await
+    }
+
+    /// Appends new entries to a hot log without reading it. `None` if that was not possible, and
+    /// [`Self::mutate`] must find out why.
+    pub async fn append(
+        &self,
+        key: &SessionKey,
+        drafts: Vec<Draft>,
+        conditions: Conditions<'_>,
+    ) -> Result<Option<Committed>> {
+        let guard = Guard {
+            epoch: None,
+            version: conditions.if_version,
+        };
+        (self.hot)
+            .write(key, guard, None, drafts, false, conditions.idempotency)
+            .await
+    }
+
+    /// Commits a change that no caller asked for. [`Error::Stale`] if the log has moved on from
+    /// `snapshot`. Answers with the head as it then is.
+    pub async fn amend(&self, snapshot: &Snapshot, mut change: Change) -> Result<Head> {
+        change.background = true;
+        Ok(self.hot.commit(snapshot, change, None).await?.head)
+    }
+
+    /// The first answer, if a request with this key has written to the log.
+    pub async fn earlier_answer(
+        &self,
+        snapshot: &Snapshot,
+        key: Option<&Idempotency>,
+    ) -> Result<Option<Committed>> {
+        let Some(idempotency) = key else {
+            return Ok(None);
+        };
+        let value = self.claim(&snapshot.key, idempotency.receipt(&[]), Claim::Peek);
+        let value = value.await.map_err(Error::stale_if_missing)?;
+        value
+            .map(|value| first_answer(key, &value, snapshot.head))
+            .transpose()
+    }
+}

@@ -1,0 +1,207 @@
+//! A snapshot together with the front of its transcript: what the context rules read.
+
+use std::sync::Arc;
+
+use super::{Logs, Snapshot, Want};
+use crate::context::{Counted, Load, NeedsOlder, Recap, Source, summary_tokens};
+use crate::cpu::{BRIEF_BYTES, compute};
+use crate::error::{Error, Result};
+use crate::message::{self, Facts, Kind};
+use crate::model::entry::{Entry, Seq};
+use crate::model::head::Head;
+use crate::model::ids::SessionKey;
+use crate::model::record::{Record, Summary};
+use crate::model::write::Guard;
+use crate::retry::retrying;
+use crate::store::Side;
+
+/// What every prompt of an epoch starts with. It is kept with the in-process copy.
+#[derive(Debug)]
+pub struct Front {
+    pub pinned: Vec<Entry>,
+    /// Of the first entry after the pinned ones. Until there is one, more can be pinned.
+    first_seq: Option<Seq>,
+    prompt_tokens: u32,
+    summary_tokens: u32,
+    upcoming_tokens: u32,
+}
+
+#[derive(Clone)]
+pub struct View {
+    pub snapshot: Arc<Snapshot>,
+    front: Arc<Front>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Reading {
+    /// A caller's read.
+    Asked {
+        touch: bool,
+    },
+    /// The store has just shown this head, so a copy that matches it needs no check.
+    At(Head),
+    Background,
+}
+
+impl View {
+    /// The seq just before the first entry that is not pinned.
+    pub fn before_history(&self) -> Seq {
+        (self.front.first_seq).map_or(self.snapshot.head.last_seq, |first| first - 1)
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        fn recap(summary: &Option<Summary>, tokens: u32) -> Option<Recap<'_>> {
+            summary.as_ref().map(|summary| Recap {
+                text: &summary.text,
+                through_seq: summary.through_seq,
+                tokens,
+            })
+        }
+        let (
+            Snapshot {
+                head, record, tail, ..
+            },
+            front,
+        ) = (&*self.snapshot, &*self.front);
+        let history = head.count as usize - front.pinned.len();
+        let prompt = record
+            .system_prompt
+            .as_deref()
+            .filter(|text| !text.is_empty());
+        Source {
+            pinned: &front.pinned,
+            tail: &tail[tail.len().saturating_sub(history)..],
+            first_seq: front.first_seq.unwrap_or_default(),
+            stored: Load {
+                messages: head.count.into(),
+                tokens: head.tokens,
+            },
+            dropped: Load {
+                messages: record.dropped.messages,
+                tokens: record.dropped.tokens,
+            },
+            system_prompt: prompt.map(|text| Counted {
+                text,
+                tokens: front.prompt_tokens,
+            }),
+            summary: recap(&record.summary, front.summary_tokens),
+            upcoming: recap(&record.upcoming, front.upcoming_tokens),
+            prefix_changed_at: record.prefix_changed_at,
+        }
+    }
+}
+
+impl Logs {
+    /// Reads further back in the session until `decide` has seen enough. `max_messages` hints
+    /// at how much that is.
+    pub async fn view<T>(
+        &self,
+        key: &SessionKey,
+        reading: Reading,
+        max_messages: Option<u32>,
+        decide: impl Fn(&View) -> Result<T, NeedsOlder>,
+    ) -> Result<(View, T)> {
+        let open = async |want| match reading {
+            Reading::Asked { touch } => self.open(key, want, touch).await,
+            _ => self.open_hot(key, want, false).await,
+        };
+        let first_want = Want::Prompt(max_messages);
+        retrying(|| async {
+            let mut snapshot = match self.copy_at(key, reading) {
+                Some(copy) => copy,
+                None => open(first_want).await?,
+            };
+            loop {
+                refresh_facts(&snapshot).await;
+                let front = match &snapshot.front {
+                    Some(front) => front.clone(),
+                    None => Box::pin(self.read_front(&snapshot)).await?,
+                };
+                let view = View { snapshot, front };
+                if let Ok(decided) = decide(&view) {
+                    return Ok((view, decided));
+                }
+                let Snapshot {
+                    head, record, tail, ..
+                } = &*view.snapshot;
+                let wanted = first_want.count(record).max(2 * tail.len() as u32);
+                snapshot = Box::pin(open(Want::Newest(wanted))).await?;
+                if Guard::exactly(head).admits(&snapshot.head) && snapshot.tail.len() <= tail.len()
+                {
+                    return Err(Error::damaged("transcript"));
+                }
+            }
+        })
+        .await
+    }
+
+    fn copy_at(&self, key: &SessionKey, reading: Reading) -> Option<Arc<Snapshot>> {
+        let Reading::At(head) = reading else {
+            return None;
+        };
+        let copy = self.hot.cache.get(key)?.snapshot;
+        Guard::exactly(&head).admits(&copy.head).then_some(copy)
+    }
+
+    async fn read_front(&self, snapshot: &Snapshot) -> Result<Arc<Front>> {
+        let (mut pinned, mut first_seq) = (Vec::<Entry>::new(), None);
+        while first_seq.is_none() && pinned.len() < snapshot.head.count as usize {
+            let after = Side::After(pinned.last().map_or(0, |entry| entry.seq));
+            let page = (snapshot.range(after, 2 + pinned.len() as u32)).await?;
+            let is_system = |entry: &&Entry| Facts::of(entry).kind() == Kind::System;
+            let leading = page.iter().take_while(is_system).count();
+            first_seq = page.get(leading).map(|entry| entry.seq);
+            if page.is_empty() {
+                return Err(Error::damaged("transcript"));
+            }
+            pinned.extend_from_slice(&page[..leading]);
+        }
+        let record = snapshot.record.clone();
+        let front = compute(counted_bytes(&record), move || {
+            let cost =
+                |summary: &Option<Summary>| summary.as_ref().map_or(0, |s| summary_tokens(&s.text));
+            let prompt = record.system_prompt.as_deref().unwrap_or_default();
+            Front {
+                pinned,
+                first_seq,
+                prompt_tokens: message::MESSAGE_TOKENS + message::count_tokens(prompt),
+                summary_tokens: cost(&record.summary),
+                upcoming_tokens: cost(&record.upcoming),
+            }
+        });
+        let front = Arc::new(front.await);
+        if let Some(first_seq) = first_seq {
+            let holds_it = |copy: &Snapshot| {
+                copy.head.epoch == snapshot.head.epoch && copy.head.last_seq >= first_seq
+            };
+            (self.hot.cache).update(&snapshot.key, holds_it, |copy| {
+                copy.front = Some(front.clone())
+            });
+        }
+        Ok(front)
+    }
+}
+
+/// Works out facts of an older parser ahead of the context rules, which run on an async worker.
+async fn refresh_facts(snapshot: &Arc<Snapshot>) {
+    let outdated = snapshot
+        .tail
+        .iter()
+        .filter(|entry| Facts::are_outdated(entry));
+    let bytes = outdated.map(Entry::message_len).sum();
+    if bytes > BRIEF_BYTES {
+        let snapshot = snapshot.clone();
+        compute(bytes, move || {
+            snapshot.tail.iter().map(Facts::of).for_each(drop)
+        })
+        .await;
+    }
+}
+
+fn counted_bytes(record: &Record) -> usize {
+    let summaries = record.summary.iter().chain(&record.upcoming);
+    let texts = summaries
+        .map(|summary| &summary.text)
+        .chain(&record.system_prompt);
+    texts.map(String::len).sum()
+}

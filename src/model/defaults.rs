@@ -1,0 +1,50 @@
+//! The `[session]` and `[tenants]` settings: what a new session gets unless its creator says otherwise.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Deserializer};
+
+use super::record::{Overflow, Ttl, Window};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    #[serde(deserialize_with = "ttl")]
+    ttl_seconds: Option<Ttl>,
+    window: WindowSettings,
+}
+
+#[derive(Default, Deserialize)]
+struct WindowSettings {
+    max_messages: Option<NonZeroU32>,
+    max_tokens: Option<NonZeroU32>,
+    overflow: Option<Overflow>,
+}
+
+pub struct Defaults {
+    pub shared: Settings,
+    pub tenants: HashMap<String, Settings>,
+}
+
+impl Defaults {
+    /// The TTL and window of a tenant's new sessions.
+    pub fn of(&self, tenant: &str) -> (Ttl, Window) {
+        // Variable names carry no case, so neither can the tenant's name here.
+        let own = (self.tenants.iter()).find(|(name, _)| name.eq_ignore_ascii_case(tenant));
+        let (own, all) = (own.map_or(&self.shared, |(_, own)| own), &self.shared);
+        let set = "config/default.toml sets it";
+        let max_messages = own.window.max_messages.or(all.window.max_messages);
+        let window = Window {
+            max_messages: max_messages.expect(set).get(),
+            max_tokens: (own.window.max_tokens.or(all.window.max_tokens)).map(NonZeroU32::get),
+            overflow: own.window.overflow.or(all.window.overflow).expect(set),
+        };
+        (own.ttl_seconds.or(all.ttl_seconds).expect(set), window)
+    }
+}
+
+fn ttl<'de, D: Deserializer<'de>>(setting: D) -> Result<Option<Ttl>, D::Error> {
+    let ttl = String::deserialize(setting)?.trim().parse();
+    ttl.map(Some).map_err(serde::de::Error::custom)
+}
