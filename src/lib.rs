@@ -12,6 +12,8 @@
 //! - [`llm`]: the chat and embedding models
 //! - [`logs`]: the cache and the tiers, behind open, mutate, publish and delete
 //! - [`store`], [`archive`]: bytes in Redis or SQL, with no policy
+//! - [`sqlite`]: the database thread that the embedded store and the archive share
+//! - [`migrate`]: runs the steps that bring SQL tables up to date
 //! - [`context`]: the pure rules that make a prompt
 //! - [`message`]: what a message is, in each provider's shape
 //! - [`logging`], [`limits`]: the log's lines; the limits on input
@@ -35,10 +37,12 @@ pub mod logs;
 pub mod memories;
 pub mod message;
 pub mod metrics;
+pub mod migrate;
 pub mod model;
 pub mod retry;
 pub mod run;
 pub mod search;
+pub mod sqlite;
 pub mod store;
 pub mod transfer;
 pub mod users;

@@ -66,7 +66,7 @@ async fn execute(arguments: Arguments) -> Outcome {
         Some(Command::Check) => {
             let config = settings()?;
             threadkeep::store::check(&config.store)?;
-            threadkeep::archive::check(&config.archive, &config.store)?;
+            threadkeep::archive::check(&config.archive, &config.store.url)?;
             println!("the settings are valid");
         }
         Some(Command::Health) => probe(settings()?.listen).await?,

@@ -36,8 +36,8 @@ pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationTo
 }
 
 async fn assemble(config: Config) -> Result<App> {
-    let store = store::open(&config.store).await?;
-    let archive = Archive::open(&config.archive, &config.store, store.database()).await?;
+    let (store, database) = store::open(&config.store).await?;
+    let archive = Archive::open(&config.archive, &config.store.url, database).await?;
     let model = ChatModel::new(config.llm)?;
     let embedder = Embedder::new(&config.embedding)?.map(Arc::new);
     let limits = config.limits;

@@ -11,7 +11,7 @@ use crate::model::entry::{Entry, Seq};
 use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
 use crate::model::op::{OpId, now_ms};
-use crate::store::{Listed, Position, Side};
+use crate::model::page::{Listed, Position, Side};
 
 /// Never reused.
 pub type CopyId = i64;
@@ -23,10 +23,10 @@ const ABANDONED_MS: u64 = 600_000;
 pub enum State {
     /// Being written; no read finds it.
     Staged,
-    /// It is the session.
+    /// Complete. Reads are served from it.
     Live,
-    /// The session went back to the hot store, by this write. The row stays, without any text, to
-    /// tell a reader who missed both that it should look again.
+    /// The session went back to the hot store, by this write. The row stays, without any text, so
+    /// that a read which missed in the store just before the move knows to try the store again.
     Restored(OpId),
     Discarded,
 }
@@ -92,7 +92,7 @@ impl Archive {
         let parameters = vec![
             copy.into(),
             (head.active_at as i64).into(),
-            Value::Bytes(head.encode().to_vec().into()),
+            Value::Bytes(head.encode().into()),
             Value::Bytes(record),
         ];
         Ok(!self.engine.run(sql, parameters).await?.is_empty())
@@ -170,14 +170,8 @@ impl Archive {
         let id = after.map_or(String::new(), |after| after.id.replace('\0', ""));
         let more = [before.into(), Value::Text(id), i64::from(limit).into()];
         let listed = |mut row: Row| {
-            let (copy, id, head) = (row.number()?, row.text()?, Head::decode(&row.bytes()?)?);
-            let active_at = head.active_at;
-            let listed = Listed {
-                position: Position { active_at, id },
-                head,
-                record: row.bytes()?,
-            };
-            Ok((listed, copy))
+            let (copy, id, head) = (row.number()?, row.text()?, row.bytes()?);
+            Ok((Listed::decode(id, &head, row.bytes()?)?, copy))
         };
         let rows = self.engine.run(sql, of_user(user, more)).await?;
         rows.into_iter().map(listed).collect()
@@ -199,7 +193,11 @@ impl Archive {
     }
 
     pub async fn scrub(&self) -> Result<()> {
-        self.engine.scrub().await
+        match self.known {
+            // The database is the store's, which scrubs it as the last step of an erase.
+            Some(_) => Ok(()),
+            None => self.engine.scrub().await,
+        }
     }
 
     /// Clears away what replicas left when they stopped in the middle of a move.

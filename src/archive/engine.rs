@@ -9,7 +9,8 @@ use crate::model::entry::{Entry, Seq};
 
 #[async_trait]
 pub trait Engine: Send + Sync {
-    async fn create_tables(&self) -> Result<()>;
+    /// Creates the tables, or brings them up to date.
+    async fn prepare(&self) -> Result<()>;
 
     /// Runs one statement, whose parameters are `$1`, `$2`… A change is durable when it returns.
     async fn run(&self, sql: &'static str, parameters: Vec<Value>) -> Result<Vec<Row>>;
@@ -21,7 +22,9 @@ pub trait Engine: Send + Sync {
     async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()>;
 
     /// Wipes what deleted rows have left in files that are ours to wipe.
-    async fn scrub(&self) -> Result<()>;
+    async fn scrub(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,13 +47,9 @@ impl From<&str> for Value {
 }
 
 /// Gives its columns from left to right.
-pub struct Row(std::vec::IntoIter<Value>);
+pub struct Row(pub std::vec::IntoIter<Value>);
 
 impl Row {
-    pub fn new(columns: Vec<Value>) -> Self {
-        Self(columns.into_iter())
-    }
-
     pub fn number(&mut self) -> Result<i64> {
         match self.0.next() {
             Some(Value::Number(number)) => Ok(number),
@@ -73,10 +72,12 @@ impl Row {
     }
 }
 
-/// The tables, in a dialect's own words for a key that is never reused, for bytes, and for the
-/// order of bytes.
-pub fn schema(key: &str, bytes: &str, byte_order: &str) -> String {
-    (include_str!("schema.sql").replace("{key}", key))
-        .replace("{bytes}", bytes)
-        .replace("{byte_order}", byte_order)
+/// The steps that make the tables, each `{name}` in them replaced by a dialect's own words.
+pub fn migrations(dialect: [(&str, &str); 4]) -> Vec<String> {
+    let steps = [
+        include_str!("migrations/1_tables.sql"),
+        include_str!("migrations/2_visits.sql"),
+    ];
+    let translate = |sql: String, &(name, words): &(&str, &str)| sql.replace(name, words);
+    Vec::from_iter(steps.map(|step| dialect.iter().fold(step.into(), translate)))
 }

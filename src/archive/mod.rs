@@ -6,10 +6,10 @@
 mod copies;
 mod engine;
 mod postgres;
-mod roster;
 mod sqlite;
 mod tls;
 mod vectors;
+mod visits;
 
 use std::collections::HashSet;
 use std::hash::BuildHasher;
@@ -21,11 +21,10 @@ use serde::Deserialize;
 pub use self::copies::{Copy, CopyId, State};
 use self::engine::{Engine, Row, Value};
 use self::postgres::Postgres;
-pub use self::roster::Visit;
-use self::sqlite::Sqlite;
+pub use self::visits::Visit;
 use crate::error::{Error, Result};
 use crate::model::ids::{SessionKey, UserKey};
-use crate::store::{self, sqlite::Database};
+use crate::sqlite::{Database, is_url, path_in};
 
 /// Each field is described in `config/default.toml`.
 #[derive(Deserialize)]
@@ -49,21 +48,17 @@ enum Place<'a> {
     Server(Postgres),
 }
 
-fn place<'a>(settings: &'a Settings, store: &store::Settings) -> Result<Place<'a>> {
+fn place<'a>(settings: &'a Settings, store_url: &str) -> Result<Place<'a>> {
     let url = settings.url.trim();
-    let file = |url| std::path::absolute(Database::path_in(url)?).ok();
-    let has_none = url.is_empty() && !store::is_embedded(store);
+    let file = |url| std::path::absolute(path_in(url)?).ok();
+    let has_none = url.is_empty() && !is_url(store_url);
     match url.split_once(':') {
         None if has_none && settings.after_idle_seconds.is_some() => Err(Error::invalid(
             "archive.after_idle_seconds needs an archive; set THREADKEEP_ARCHIVE__URL",
         )),
         None if url.is_empty() => Ok(Place::WithStore),
-        Some(("sqlite", path)) if !path.trim_matches('/').is_empty() => {
-            Ok(match file(url) == file(store.url.trim()) {
-                true => Place::WithStore,
-                false => Place::File(url),
-            })
-        }
+        _ if file(url).is_some() && file(url) == file(store_url) => Ok(Place::WithStore),
+        _ if file(url).is_some() => Ok(Place::File(url)),
         Some(("postgres" | "postgresql", _)) => Ok(Place::Server(Postgres::new(url)?)),
         _ => Err(Error::invalid(
             "set THREADKEEP_ARCHIVE__URL to sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE",
@@ -72,25 +67,26 @@ fn place<'a>(settings: &'a Settings, store: &store::Settings) -> Result<Place<'a
 }
 
 /// Checks the settings without opening anything.
-pub fn check(settings: &Settings, store: &store::Settings) -> Result<()> {
-    place(settings, store).map(drop)
+pub fn check(settings: &Settings, store_url: &str) -> Result<()> {
+    place(settings, store_url).map(drop)
 }
 
 impl Archive {
     /// The archive that the settings name, if any. `embedded` is the store's database.
     pub async fn open(
         settings: &Settings,
-        store: &store::Settings,
+        store_url: &str,
         embedded: Option<Database>,
     ) -> Result<Option<Self>> {
-        let (engine, is_private): (Box<dyn Engine>, _) = match (place(settings, store)?, embedded) {
-            (Place::WithStore, None) => return Ok(None),
-            (Place::WithStore, Some(database)) => (Box::new(Sqlite::in_store(database)), true),
-            (Place::File(url), _) => (Box::new(Sqlite::open(url)?), false),
-            (Place::Server(postgres), _) => (Box::new(postgres), false),
-        };
-        engine.create_tables().await.map_err(|error| match error {
-            Error::Unavailable(cause) => Error::Internal(format!(
+        let (engine, is_private): (Box<dyn Engine>, _) =
+            match (place(settings, store_url)?, embedded) {
+                (Place::WithStore, None) => return Ok(None),
+                (Place::WithStore, Some(database)) => (Box::new(database), true),
+                (Place::File(url), _) => (Box::new(Database::open(url, false)?), false),
+                (Place::Server(postgres), _) => (Box::new(postgres), false),
+            };
+        engine.prepare().await.map_err(|error| match error {
+            Error::Unavailable(cause) | Error::Internal(cause) => Error::Internal(format!(
                 "cannot use the archive that THREADKEEP_ARCHIVE__URL names: {cause}"
             )),
             other => other,

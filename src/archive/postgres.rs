@@ -10,15 +10,22 @@ use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::engine::{Engine, Row, Value, schema};
+use super::engine::{Engine, Row, Value, migrations};
 use super::{CopyId, tls};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
+use crate::migrate::Migrate;
 use crate::model::entry::{Entry, Seq};
 
 const CONNECTIONS: usize = 8;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const STATEMENT_DEADLINE: Duration = Duration::from_secs(20);
+const DIALECT: [(&str, &str); 4] = [
+    ("{key}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
+    ("{bytes}", "BYTEA"),
+    ("{byte_order}", r#""C""#),
+    ("{postgres_only}", ""),
+];
 
 pub struct Postgres {
     pool: Pool,
@@ -73,18 +80,27 @@ impl Postgres {
 }
 
 #[async_trait]
-impl Engine for Postgres {
-    async fn create_tables(&self) -> Result<()> {
-        // A role that may not create tables can use ones that are there.
-        let sql = "SELECT 1 WHERE to_regclass('threadkeep_roster') IS NULL";
+impl Migrate for Postgres {
+    async fn steps_done(&self, part: &'static str) -> Result<i64> {
+        let sql = "SELECT 1 WHERE to_regclass('threadkeep_migrations') IS NOT NULL";
         if self.query(sql, &[]).await?.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
-        let key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY";
-        let tables = schema(key, "BYTEA", r#""C""#);
+        let sql = "SELECT count(*) FROM threadkeep_migrations WHERE part = $1";
+        Ok(self.query(sql, &[&part]).await?[0].try_get(0)?)
+    }
+
+    async fn transact(&self, sql: String) -> Result<()> {
         // One batch is one transaction, and replicas that start together take turns.
-        let batch = format!("SELECT pg_advisory_xact_lock(hashtext('threadkeep'));\n{tables}");
+        let batch = format!("SELECT pg_advisory_xact_lock(hashtext('threadkeep')); {sql}");
         Ok(self.connection().await?.batch_execute(&batch).await?)
+    }
+}
+
+#[async_trait]
+impl Engine for Postgres {
+    async fn prepare(&self) -> Result<()> {
+        self.migrate("archive", &migrations(DIALECT)).await
     }
 
     async fn run(&self, sql: &'static str, parameters: Vec<Value>) -> Result<Vec<Row>> {
@@ -122,10 +138,6 @@ impl Engine for Postgres {
             .unzip();
         self.query(sql, &[&copy, &seqs, &vectors]).await.map(drop)
     }
-
-    async fn scrub(&self) -> Result<()> {
-        Ok(())
-    }
 }
 
 fn row(row: &tokio_postgres::Row) -> Result<Row> {
@@ -137,7 +149,7 @@ fn row(row: &tokio_postgres::Row) -> Result<Row> {
         })
     };
     let values = row.columns().iter().enumerate().map(value);
-    values.collect::<Result<_>>().map(Row::new)
+    Ok(Row(values.collect::<Result<Vec<_>>>()?.into_iter()))
 }
 
 fn too_slow() -> Error {

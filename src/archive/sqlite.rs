@@ -6,31 +6,18 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, params, params_from_iter};
 
 use super::CopyId;
-use super::engine::{Engine, Row, Value, schema};
+use super::engine::{Engine, Row, Value, migrations};
 use crate::error::{Error, Result};
+use crate::migrate::Migrate;
 use crate::model::entry::{Entry, Seq};
-use crate::store::sqlite::{Access, Database};
+use crate::sqlite::{Access, Database};
 
-pub struct Sqlite {
-    database: Database,
-    is_the_stores: bool,
-}
-
-impl Sqlite {
-    pub fn in_store(database: Database) -> Self {
-        Self {
-            database,
-            is_the_stores: true,
-        }
-    }
-
-    pub fn open(url: &str) -> Result<Self> {
-        Ok(Self {
-            database: Database::open_shared(url)?,
-            is_the_stores: false,
-        })
-    }
-}
+const DIALECT: [(&str, &str); 4] = [
+    ("{key}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
+    ("{bytes}", "BLOB"),
+    ("{byte_order}", "BINARY"),
+    ("{postgres_only}", "--"),
+];
 
 impl ToSql for Value {
     fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
@@ -52,11 +39,9 @@ fn value(column: ValueRef<'_>) -> Result<Value> {
 }
 
 #[async_trait]
-impl Engine for Sqlite {
-    async fn create_tables(&self) -> Result<()> {
-        let tables = schema("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB", "BINARY");
-        let create = move |db: &Connection| Ok(db.execute_batch(&tables)?);
-        self.database.run("start", Access::Write, create).await
+impl Engine for Database {
+    async fn prepare(&self) -> Result<()> {
+        self.migrate("archive", &migrations(DIALECT)).await
     }
 
     async fn run(&self, sql: &'static str, parameters: Vec<Value>) -> Result<Vec<Row>> {
@@ -71,11 +56,11 @@ impl Engine for Sqlite {
             let columns = 0..statement.column_count();
             let rows = statement.query_and_then(params_from_iter(&parameters), |row| {
                 let values = columns.clone().map(|at| value(row.get_ref(at)?));
-                values.collect::<Result<_>>().map(Row::new)
+                Ok(Row(values.collect::<Result<Vec<_>>>()?.into_iter()))
             });
             rows?.collect()
         };
-        self.database.run("archive", access, work).await
+        Database::run(self, "archive", access, work).await
     }
 
     async fn add(&self, copy: CopyId, entries: &[Entry]) -> Result<()> {
@@ -91,7 +76,7 @@ impl Engine for Sqlite {
             }
             Ok(())
         };
-        self.database.run("archive", Access::Write, work).await
+        Database::run(self, "archive", Access::Write, work).await
     }
 
     async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()> {
@@ -103,14 +88,10 @@ impl Engine for Sqlite {
             }
             Ok(())
         };
-        self.database.run("archive", Access::Write, work).await
+        Database::run(self, "archive", Access::Write, work).await
     }
 
     async fn scrub(&self) -> Result<()> {
-        match self.is_the_stores {
-            // The store does it, as the last step of an erase.
-            true => Ok(()),
-            false => self.database.scrub().await,
-        }
+        Database::scrub(self).await
     }
 }

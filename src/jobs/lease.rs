@@ -73,7 +73,7 @@ impl<'a> Lease<'a> {
     }
 
     async fn set_if_held(&self, value: &[u8], life: Duration) -> Result<bool> {
-        let held = self.claim(value, life, Claim::Peek).await?;
+        let held = self.claim(value, life, Claim::ReadOnly).await?;
         let is_ours = held.is_some_and(|held| held == self.holder);
         if is_ours {
             self.claim(value, life, Claim::Overwrite).await?;

@@ -99,7 +99,7 @@ impl Logs {
         let Some(idempotency) = key else {
             return Ok(None);
         };
-        let value = self.claim(&snapshot.key, idempotency.receipt(&[]), Claim::Peek);
+        let value = self.claim(&snapshot.key, idempotency.receipt(&[]), Claim::ReadOnly);
         let value = value.await.map_err(Error::stale_if_missing)?;
         value
             .map(|value| first_answer(key, &value, snapshot.head))

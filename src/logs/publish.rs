@@ -132,7 +132,7 @@ impl Logs {
             return Ok(first);
         }
         // A key is free again once its session has ended, or if its create failed.
-        let is_in_use = match self.claim(&first, claim.clone(), Claim::Peek).await {
+        let is_in_use = match self.claim(&first, claim.clone(), Claim::ReadOnly).await {
             Err(Error::SessionNotFound) => (self.find(&first).await?)
                 .is_some_and(|archived| idempotency.held_in(&archived.record).is_some()),
             held => held?.is_some(),

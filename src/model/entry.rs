@@ -23,8 +23,8 @@ use crate::model::op::OpId;
 pub type Seq = u32;
 pub const EVERY_SEQ: std::ops::RangeInclusive<Seq> = 1..=Seq::MAX;
 
-const STAMP_BYTES: usize = 19;
-const HAS_ID: u8 = 1;
+pub const STAMP_BYTES: usize = 19;
+pub const HAS_ID: u8 = 1;
 const HAS_CREATED_AT: u8 = 2;
 const HAS_META: u8 = 4;
 

@@ -8,10 +8,9 @@ use crate::model::op::OpId;
 use crate::model::record::{Duties, Ttl};
 
 /// The version of everything that the stores keep.
-pub const FORMAT: u8 = 1;
-const HEAD_BYTES: usize = 69;
+pub const FORMAT: u8 = 2;
+const FORMAT_1_BYTES: usize = 69;
 
-/// `redis/lua/session.lua` reads and writes the same layout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Head {
     /// The last write that was not a plain append. While it stands, so do the record and every
@@ -32,7 +31,7 @@ pub struct Head {
     pub expires_at: u64,
     pub life: Life,
     pub duties: Duties,
-    /// Whether any entry ever had an id of the caller's choosing.
+    /// Whether any entry since the transcript was last empty had an id of the caller's choosing.
     pub has_given_ids: bool,
 }
 
@@ -75,53 +74,51 @@ impl Head {
             seconds => now + u64::from(seconds) * 1000 + u64::from(self.life.grace_ms),
         };
     }
+}
 
-    pub fn encode(&self) -> [u8; HEAD_BYTES] {
-        let mut bytes = [0; HEAD_BYTES];
-        let mut out = &mut bytes[..];
-        out.put_u8(FORMAT);
-        out.put_u64(self.epoch.0);
-        out.put_u64(self.version.0);
-        out.put_u32(self.count);
-        out.put_u32(self.last_seq);
-        out.put_uint(self.tokens, 7);
-        out.put_uint(self.bytes, 7);
-        out.put_uint(self.written_at, 7);
-        out.put_uint(self.active_at, 8);
-        out.put_uint(self.expires_at, 7);
-        out.put_u32(self.life.seconds);
-        out.put_u16(self.life.grace_ms);
-        out.put_u8(self.duties.0);
-        out.put_u8(self.has_given_ids.into());
-        bytes
-    }
+/// Makes the encoder, the decoder and what the Redis scripts need from one list of fields.
+macro_rules! layout {
+    ($($field:ident $(.$part:tt)?: $code:literal,)+) => {
+        impl Head {
+            /// The format's number, then [`Self::FIELDS`], in the notation of [`pack`].
+            pub const LAYOUT: &str = concat!("I1", $($code),+);
+            pub const FIELDS: &[&str] = &[$(stringify!($field $(.$part)?)),+];
 
-    pub fn decode(mut bytes: &[u8]) -> Result<Self> {
-        if let Some(&format) = bytes.first() {
-            check_format(format.into())?;
+            pub fn encode(&self) -> Vec<u8> {
+                pack(Self::LAYOUT, &[FORMAT.into(), $(self.$field $(.$part)?.into()),+])
+            }
+
+            pub fn decode(mut bytes: &[u8]) -> Result<Self> {
+                let damaged = || Error::damaged("session head");
+                let (mut head, is_whole) = (Self::default(), bytes.len() >= FORMAT_1_BYTES);
+                check_format(bytes.try_get_u8().unwrap_or(0).into())?;
+                $(let value = bytes.try_get_uint(width($code.as_bytes())).unwrap_or(0);
+                head.$field $(.$part)? = value.try_into().map_err(|_| damaged())?;)+
+                (is_whole && bytes.is_empty()).then_some(head).ok_or_else(damaged)
+            }
         }
-        if bytes.len() != HEAD_BYTES {
-            return Err(Error::damaged("session head"));
-        }
-        bytes.advance(1);
-        Ok(Self {
-            epoch: OpId(bytes.get_u64()),
-            version: OpId(bytes.get_u64()),
-            count: bytes.get_u32(),
-            last_seq: bytes.get_u32(),
-            tokens: bytes.get_uint(7),
-            bytes: bytes.get_uint(7),
-            written_at: bytes.get_uint(7),
-            active_at: bytes.get_uint(8),
-            expires_at: bytes.get_uint(7),
-            life: Life {
-                seconds: bytes.get_u32(),
-                grace_ms: bytes.get_u16(),
-            },
-            duties: Duties(bytes.get_u8()),
-            has_given_ids: bytes.get_u8() != 0,
-        })
+    };
+}
+
+// Add at the end only. A field that an older, shorter head lacks reads as zero.
+layout! {
+    epoch.0: "c8", version.0: "c8", count: "I4", last_seq: "I4", tokens: "I7", bytes: "I7",
+    written_at: "I7", active_at: "I8", expires_at: "I7", life.seconds: "I4", life.grace_ms: "I2",
+    duties.0: "I1", has_given_ids: "I1",
+}
+
+/// Writes big-endian numbers for Lua's `struct.unpack`. For each, `layout` has a letter and a width
+/// in bytes: `I` is unsigned, `i` is signed, and `c` stays bytes, as Lua's numbers have 53 bits.
+pub fn pack(layout: &str, values: &[u64]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(size_of_val(values));
+    for (code, &value) in layout.as_bytes().chunks(2).zip(values) {
+        out.put_uint(value, width(code));
     }
+    out
+}
+
+fn width(code: &[u8]) -> usize {
+    usize::from(code[1] - b'0')
 }
 
 pub fn check_format(found: i64) -> Result<()> {

@@ -6,6 +6,7 @@ pub mod head;
 pub mod ids;
 pub mod memory;
 pub mod op;
+pub mod page;
 pub mod record;
 pub mod vector;
 pub mod write;

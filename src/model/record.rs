@@ -133,6 +133,8 @@ impl Record {
 pub struct Duties(pub u8);
 
 impl Duties {
+    pub const IN_TRANSIT: u8 = 8;
+
     pub fn untitled(self) -> bool {
         self.0 & 1 != 0
     }
@@ -147,7 +149,7 @@ impl Duties {
 
     /// The record has a [`Transit`], and the store refuses any write that names no epoch.
     pub fn in_transit(self) -> bool {
-        self.0 & 8 != 0
+        self.0 & Self::IN_TRANSIT != 0
     }
 }
 

@@ -1,10 +1,10 @@
-//! What a store is asked to change, and what it answers.
+//! What a store is asked to change, the rules that it follows, and what it answers.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::entry::{Draft, Entry, Seq};
+use crate::model::entry::{Draft, Entry, Seq, Stamp};
 use crate::model::head::{Head, Life};
 use crate::model::op::{Op, OpId};
 use crate::model::record::Duties;
@@ -13,6 +13,7 @@ use crate::model::record::Duties;
 pub const LONGEST_RECEIPT: Duration = Duration::from_secs(600);
 
 /// One atomic change: the rewrite if any, then the append.
+#[derive(Clone)]
 pub struct Write {
     pub op: Op,
     pub guard: Guard,
@@ -50,6 +51,7 @@ impl Guard {
 }
 
 /// Anything but an append. It starts a new epoch, and needs a guard on the old one.
+#[derive(Clone, Default)]
 pub struct Rewrite {
     pub record: Bytes,
     pub life: Life,
@@ -103,6 +105,65 @@ impl Write {
         let edits = |rewrite: &Rewrite| rewrite.remove.is_some() || !rewrite.replace.is_empty();
         !self.background && (!self.append.is_empty() || self.rewrite.as_ref().is_some_and(edits))
     }
+
+    /// The appended entries as they are stored, given the head that this write led to.
+    pub fn appended(&self, head: &Head) -> impl Iterator<Item = Entry> {
+        let (op, micros) = (self.op.id, head.written_at);
+        let seqs = head.last_seq - self.append.len() as Seq..head.last_seq;
+        let stamps = seqs.map(move |before| Stamp {
+            seq: before + 1,
+            op,
+            micros,
+        });
+        (self.append.iter().zip(stamps)).map(|(draft, stamp)| draft.stamped(stamp))
+    }
+}
+
+impl Head {
+    /// The rules of a write at the time `now`, which `write.lua` repeats inside Redis. The store has
+    /// looked up the live `receipt` of the write's name, and the seqs that have `taken` its ids.
+    pub fn apply(
+        self,
+        write: &Write,
+        now: u64,
+        receipt: Option<Vec<u8>>,
+        taken: &[Seq],
+    ) -> Written {
+        let (mut head, growth, removal) = (self, write.growth(), write.removal());
+        let is_removed = |seq| removal.is_some_and(|gone| (gone.first..=gone.last).contains(seq));
+        let passes = |total: u64, more: i64, limit: u64| more > 0 && total + more as u64 > limit;
+        if let Some(value) = receipt {
+            return Written::Repeated { head, value };
+        } else if !write.guard.admits(&head)
+            || head.duties.in_transit() && write.guard.epoch.is_none()
+        {
+            return Written::Conflict;
+        } else if !taken.iter().all(is_removed) {
+            return Written::KnownId;
+        } else if passes(head.count.into(), growth.count, write.max_messages.into())
+            || passes(head.bytes, growth.bytes, write.max_bytes)
+        {
+            return Written::Full;
+        }
+        if let Some(rewrite) = &write.rewrite {
+            (head.epoch, head.life, head.duties) = (write.op.id, rewrite.life, rewrite.duties);
+        }
+        head.has_given_ids &= removal.is_none_or(|gone| gone.count != self.count);
+        head.has_given_ids |= write.append.iter().any(|draft| draft.given_id().is_some());
+        head.written_at = head.written_at.max(write.op.micros);
+        head.last_seq += write.append.len() as Seq;
+        head.count = head.count.saturating_add_signed(growth.count as i32);
+        head.tokens = head.tokens.saturating_add_signed(growth.tokens);
+        head.bytes = head.bytes.saturating_add_signed(growth.bytes);
+        if write.moves_version() {
+            (head.version, head.active_at) = (write.op.id, head.active_at.max(write.op.micros));
+        }
+        if head.life.seconds != self.life.seconds || !write.background && head.slide_is_due(now) {
+            head.slide(now);
+        }
+        let follows = self.version;
+        Written::Applied { head, follows }
+    }
 }
 
 /// A whole session, to appear in one step. The store sets the head's expiry.
@@ -129,7 +190,7 @@ impl Image {
     }
 }
 
-/// A small value that lapses by itself: the trace of an idempotent write, or a lease.
+/// A small value that lapses by itself: the answer to an idempotent write, or a lease.
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub name: Vec<u8>,
@@ -137,7 +198,7 @@ pub struct Receipt {
     pub life: Duration,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Written {
     /// `follows` is the version that the write was applied to.
     Applied {

@@ -3,7 +3,7 @@
 
 mod redis;
 mod settings;
-pub mod sqlite;
+mod sqlite;
 
 use std::sync::Arc;
 
@@ -15,8 +15,10 @@ use crate::error::{Error, Result};
 use crate::model::entry::{Entry, Seq};
 use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
+pub use crate::model::page::{Listed, Position, Side};
 use crate::model::record::HeldReceipt;
 use crate::model::write::{Guard, Image, Receipt, Write, Written};
+use crate::sqlite::Database;
 
 /// Each call is atomic, and a write is answered once the store has made it as durable as it can.
 /// An expired session is missing.
@@ -50,8 +52,8 @@ pub trait Store: Send + Sync {
         receipt: Option<Receipt>,
     ) -> Result<Written>;
 
-    /// Whether there was a session to delete. [`Error::Stale`] if the guard fails. It is a change
-    /// even if there was none, which is how search hears that an archived session is gone.
+    /// Whether there was a session to delete. [`Error::Stale`] if the guard fails. [`Self::changes`]
+    /// names the session even if there was none, so that search drops one that was only archived.
     async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool>;
 
     /// The user's sessions after a position, last active first. Fewer than `limit` is the end.
@@ -91,11 +93,6 @@ pub trait Store: Send + Sync {
     async fn erase(&self, user: &UserKey) -> Result<()>;
 
     async fn ping(&self) -> Result<()>;
-
-    /// The embedded store's database, which the archive may share.
-    fn database(&self) -> Option<sqlite::Database> {
-        None
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -113,25 +110,6 @@ pub struct Tail {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Side {
-    Before(Seq),
-    After(Seq),
-}
-
-/// A place in a user's list, which runs from the greatest position down.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    pub active_at: u64,
-    pub id: String,
-}
-
-pub struct Listed {
-    pub position: Position,
-    pub head: Head,
-    pub record: Bytes,
-}
-
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     User(&'a UserKey),
@@ -140,7 +118,7 @@ pub enum Scope<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
-    Peek,
+    ReadOnly,
     IfAbsent,
     /// With a life of zero, this releases.
     Overwrite,
@@ -152,16 +130,11 @@ pub struct Changes {
     pub sessions: Option<Vec<String>>,
 }
 
-enum Kind {
-    Embedded,
-    Redis,
-}
-
-fn kind(config: &Settings) -> Result<Kind> {
-    match config.url.trim().split_once(':') {
-        Some(("sqlite", path)) if !path.trim_matches('/').is_empty() => Ok(Kind::Embedded),
-        Some(("memory", _)) => Ok(Kind::Embedded),
-        Some((scheme, _)) if scheme.starts_with("redis") => Ok(Kind::Redis),
+/// Checks the settings without opening anything.
+pub fn check(config: &Settings) -> Result<()> {
+    match &config.url {
+        url if crate::sqlite::is_url(url) => Ok(()),
+        url if url.trim().starts_with("redis") => redis::RedisStore::new(config).map(drop),
         _ => Err(Error::invalid(
             "set THREADKEEP_STORE__URL to sqlite://PATH, memory:, or a URL that starts with \
              redis://, rediss://, redis+unix://, redis+cluster:// or redis+sentinel://",
@@ -169,24 +142,14 @@ fn kind(config: &Settings) -> Result<Kind> {
     }
 }
 
-pub fn is_embedded(config: &Settings) -> bool {
-    matches!(kind(config), Ok(Kind::Embedded))
-}
-
-/// Checks the settings without opening anything.
-pub fn check(config: &Settings) -> Result<()> {
-    match kind(config)? {
-        Kind::Embedded => Ok(()),
-        Kind::Redis => redis::RedisStore::new(config).map(drop),
+/// Opens the store that the URL names, and brings it up to our format. The embedded store comes
+/// with its database, which the archive may share.
+pub async fn open(config: &Settings) -> Result<(Arc<dyn Store>, Option<Database>)> {
+    check(config)?;
+    if !crate::sqlite::is_url(&config.url) {
+        return Ok((redis::RedisStore::connect(config).await?, None));
     }
-}
-
-/// Opens the store that the URL names, and checks that it answers and that its format is ours.
-pub async fn open(config: &Settings) -> Result<Arc<dyn Store>> {
-    Ok(match kind(config)? {
-        Kind::Embedded => {
-            sqlite::SqliteStore::start(sqlite::Database::open(config.url.trim())?).await?
-        }
-        Kind::Redis => Arc::new(redis::RedisStore::connect(config).await?),
-    })
+    let database = Database::open(&config.url, true)?;
+    let store = sqlite::SqliteStore::start(database.clone()).await?;
+    Ok((store, Some(database)))
 }

@@ -58,7 +58,7 @@ fn the_embedded_store_refuses_a_second_service_and_a_newer_format() {
     assert!(refusal(backend.command(&[])).contains("another threadkeep"));
     drop(first);
     let database = rusqlite::Connection::open(backend.database_file()).unwrap();
-    database.pragma_update(None, "user_version", 2).unwrap();
+    database.pragma_update(None, "user_version", 3).unwrap();
     assert!(refusal(backend.command(&[])).contains("newer threadkeep"));
 }
 
@@ -74,13 +74,13 @@ async fn redis_in_a_newer_format_is_refused() {
         "LSET",
         "p:{default:ada}:log:chat",
         "-1",
-        "\u{2}a later head",
+        "\u{3}a later head",
     ]);
     service.get(CHAT).await.problem(500, "newer_format");
     service
         .post(MESSAGES, json!({"messages": [user(1)]}))
         .await
         .problem(500, "newer_format");
-    redis.call::<()>(&["SET", "p:format", "2"]);
+    redis.call::<()>(&["SET", "p:format", "3"]);
     assert!(refusal(backend.command(&prefix)).contains("newer threadkeep"));
 }

@@ -72,7 +72,7 @@ impl<'a> Keys<'a> {
     }
 
     /// The user's keys that may outlast the last session.
-    pub fn beside_the_index(&self) -> [String; 2] {
+    pub fn feed_and_claims(&self) -> [String; 2] {
         ["feed", "claims"].map(|kind| [&self.stem, kind].concat())
     }
 

@@ -4,14 +4,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use deadpool::managed::{Manager, Object, Pool, PoolError};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::RwLock;
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
+use super::endpoint::Endpoint;
+use super::pool::{Connection, Distributed, Pool};
 use super::scripts::Sending;
-use super::topology::{Connection, Topology};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::store::Settings;
@@ -21,14 +21,14 @@ pub const BULK_BYTES: usize = 256 * 1024;
 const ATTEMPTS: u32 = 4;
 const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(200);
 
-/// A connection that is made on first use. Whichever callers wait for it carry the work on: under
-/// load, the one that has waited longest has too little of its deadline left to connect.
+/// A connection that is made on first use. All waiting callers share one attempt, so it goes on
+/// when the caller that began it reaches its deadline.
 type Lazy = Shared<BoxFuture<'static, RedisResult<Connection>>>;
 
 pub struct Link {
-    pool: Pool<Topology>,
-    /// Multiplexed: calls in flight together share reads and writes on one socket. With it, the
-    /// time since which nothing is known against it.
+    pool: Pool,
+    /// The multiplexed connection that small calls share, and when it was last renewed. A failure
+    /// of a call that began before that time does not renew it again.
     shared: RwLock<(Lazy, Instant)>,
     timeout: Duration,
     pub address: String,
@@ -36,9 +36,10 @@ pub struct Link {
 
 impl Link {
     pub fn new(config: &Settings) -> Result<Arc<Self>> {
-        let (topology, address) = Topology::new(config)?;
-        let pool = Pool::builder(topology).max_size(config.pool_size.get() as usize);
-        let pool = (pool.build()).expect("a pool without timeouts needs no runtime");
+        let endpoint = Endpoint::new(config)?;
+        let address = endpoint.address().to_owned();
+        let refusal = |error| Error::invalid(format!("store.url: {error}"));
+        let pool = Pool::new(endpoint, config).map_err(refusal)?;
         Ok(Arc::new(Self {
             shared: RwLock::new((connect(&pool), Instant::now())),
             pool,
@@ -53,7 +54,7 @@ impl Link {
         let link = Arc::downgrade(self);
         tokio::spawn(async move {
             while let Some(link) = link.upgrade()
-                && let Topology::Sentinel(sentinels) = link.pool.manager()
+                && let Some(Distributed::Sentinel(sentinels)) = link.pool.distributed()
             {
                 if let Some(primary) = sentinels.new_primary().await {
                     tracing::warn!(primary, "Sentinel names a new primary");
@@ -91,7 +92,7 @@ impl Link {
         let outcome = match tokio::time::timeout(deadline, attempts).await {
             Ok(outcome) => outcome.map_err(classify),
             Err(_) => {
-                self.distrust_connections(started);
+                self.reconnect_after_timeout(started);
                 Err(Error::Unavailable("Redis did not answer in time".into()))
             }
         };
@@ -139,13 +140,8 @@ impl Link {
     }
 
     async fn send_alone(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
-        let mut connection = self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) => error,
-            other => std::io::Error::other(other.to_string()).into(),
-        })?;
-        let outcome = connection.send(commands).await;
+        let outcome = self.pool.send(commands).await;
         if outcome.as_ref().is_err_and(needs_new_connection) {
-            drop(Object::take(connection));
             self.discard_connections();
         }
         outcome
@@ -159,10 +155,10 @@ impl Link {
         }
     }
 
-    /// A call that began at `started` met silence, the only sign of a peer that has vanished.
-    fn distrust_connections(self: &Arc<Self>, started: Instant) {
-        self.pool.retain(|_, _| false);
-        if !matches!(self.pool.manager(), Topology::Cluster(_)) {
+    /// Renews connections after a call that began at `started` timed out: its server may be gone.
+    fn reconnect_after_timeout(self: &Arc<Self>, started: Instant) {
+        self.pool.close_idle();
+        if !matches!(self.pool.distributed(), Some(Distributed::Cluster(_))) {
             return self.replace_shared(started);
         }
         // Connecting to a Cluster waits for its silent node. Until that is over, the old
@@ -181,22 +177,19 @@ impl Link {
 
     fn discard_connections(&self) {
         self.replace_shared(Instant::now());
-        self.pool.retain(|_, _| false);
+        self.pool.close_idle();
     }
 }
 
-fn connect(pool: &Pool<Topology>) -> Lazy {
-    let pool = pool.clone();
-    async move { pool.manager().create().await }
-        .boxed()
-        .shared()
+fn connect(pool: &Pool) -> Lazy {
+    pool.clone().connect().boxed().shared()
 }
 
 pub fn parse<T: redis::FromRedisValue>(reply: Value) -> Result<T> {
     redis::from_redis_value(reply).map_err(|_| Error::damaged("Redis value"))
 }
 
-fn needs_new_connection(error: &RedisError) -> bool {
+pub fn needs_new_connection(error: &RedisError) -> bool {
     error.is_io_error() || error.is_unrecoverable_error() || says(error, "READONLY")
 }
 

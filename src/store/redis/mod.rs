@@ -3,27 +3,29 @@
 mod endpoint;
 mod keys;
 mod link;
+mod migrate;
+mod pool;
 mod reads;
 mod scripts;
 mod sentinel;
-mod topology;
 mod writes;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
-use redis::{Cmd, Value, cmd};
+use redis::{Cmd, FromRedisValue, ToRedisArgs, Value, cmd};
 
 use self::keys::Keys;
-use self::link::{Link, parse};
+use self::link::Link;
 use self::reads::bytes_of;
-use self::writes::{add_receipt, guard_bytes};
+use self::scripts::Script;
+use self::writes::{guard_bytes, receipt_arguments};
 use super::{Changes, Claim, Listed, Position, Scope, Side, Store, Tail, TailRead};
 use crate::error::{Error, Result};
 use crate::model::entry::{Entry, Seq};
-use crate::model::head::{FORMAT, Head, check_format};
+use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
 use crate::model::op::now_ms;
 use crate::model::record::HeldReceipt;
@@ -35,6 +37,7 @@ pub struct RedisStore {
     prefix: String,
     /// How far Redis's clock was ahead of ours when it last told the time, in milliseconds.
     skew: AtomicI64,
+    is_migrated: AtomicBool,
 }
 
 impl RedisStore {
@@ -43,37 +46,37 @@ impl RedisStore {
             link: Link::new(config)?,
             prefix: config.prefix.clone(),
             skew: AtomicI64::new(0),
+            is_migrated: AtomicBool::new(false),
         })
     }
 
-    pub async fn connect(config: &Settings) -> Result<Self> {
-        let store = Self::new(config)?;
+    pub async fn connect(config: &Settings) -> Result<Arc<Self>> {
+        let store = Arc::new(Self::new(config)?);
         store.link.follow_failovers();
-        match store.mark_format().await {
-            Ok(()) => Ok(store),
-            Err(Error::Unavailable(cause)) => Err(Error::Internal(format!(
-                "cannot use Redis at {}: {cause}",
-                store.link.address
-            ))),
-            Err(error) => Err(error),
+        match store.migrate().await {
+            Err(Error::StoreFull(_)) => {
+                drop(tokio::spawn(migrate::keep_trying(Arc::downgrade(&store))))
+            }
+            Err(Error::Unavailable(cause)) => {
+                let what = format!("cannot use Redis at {}", store.link.address);
+                return Err(Error::Internal(format!("{what}: {cause}")));
+            }
+            outcome => outcome?,
         }
+        Ok(store)
     }
 
-    async fn mark_format(&self) -> Result<()> {
-        let key = self.format_key();
-        let found: Option<i64> = self.link.one("start", 0, |_| Cmd::get(&key)).await?;
-        if let Some(format) = found {
-            return check_format(format);
-        }
-        match self
-            .link
-            .one("start", 0, |_| Cmd::set_nx(&key, FORMAT))
-            .await
-        {
-            // Each session's head has the mark too, and a full Redis must not stop reads.
-            Err(Error::StoreFull(_)) => Ok(()),
-            outcome => outcome,
-        }
+    /// Runs a session's script, with `arguments` from `ARGV[2]` on.
+    async fn run<T: FromRedisValue>(
+        &self,
+        operation: &'static str,
+        script: &Script,
+        key: &SessionKey,
+        arguments: impl ToRedisArgs + Sync,
+    ) -> Result<T> {
+        let keys = Keys::of_session(&self.prefix, key);
+        let call = |sending| keys.session_call(script, sending).arg(&arguments).take();
+        self.link.one(operation, 0, call).await
     }
 
     fn format_key(&self) -> String {
@@ -88,7 +91,9 @@ impl RedisStore {
 
 #[async_trait]
 impl Store for RedisStore {
-    async fn tail(&self, key: &SessionKey, read: TailRead<'_>) -> Result<Option<Tail>> {
+    async fn tail(&self, key: &SessionKey, mut read: TailRead<'_>) -> Result<Option<Tail>> {
+        // A slide writes the head.
+        read.touch &= self.is_migrated.load(Relaxed);
         self.read_tail(key, read).await
     }
 
@@ -103,11 +108,10 @@ impl Store for RedisStore {
     }
 
     async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
-        let keys = Keys::of_session(&self.prefix, key);
-        let call = |sending| keys.session_call(&scripts::LOCATE, sending).arg(ids).take();
-        let seqs: Vec<Value> = self.link.one("locate", 0, call).await?;
-        let seq = |reply| Ok(Some(parse::<Seq>(reply)?).filter(|&seq| seq != 0));
-        seqs.into_iter().map(seq).collect()
+        let seqs: Vec<Seq> = self.run("locate", &scripts::LOCATE, key, ids).await?;
+        Ok(Vec::from_iter(
+            seqs.into_iter().map(|seq| (seq != 0).then_some(seq)),
+        ))
     }
 
     async fn write(&self, key: &SessionKey, write: Write) -> Result<Written> {
@@ -126,14 +130,9 @@ impl Store for RedisStore {
     }
 
     async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
-        let keys = Keys::of_session(&self.prefix, key);
-        let call = |sending| {
-            let mut call = keys.session_call(&scripts::DELETE, sending);
-            call.arg(&guard_bytes(guard.epoch))
-                .arg(&guard_bytes(guard.version));
-            call.arg(&*key.id).take()
-        };
-        match self.link.one("delete", 0, call).await? {
+        let [epoch, version] = [guard.epoch, guard.version].map(guard_bytes);
+        let arguments = (&epoch, &version, &*key.id);
+        match self.run("delete", &scripts::DELETE, key, arguments).await? {
             -1 => Err(Error::Stale),
             deleted => Ok(deleted == 1i64),
         }
@@ -159,18 +158,15 @@ impl Store for RedisStore {
             Scope::Session(key) => ("session", Keys::of_session(&self.prefix, key)),
         };
         let mode = match mode {
-            Claim::Peek => "peek",
+            Claim::ReadOnly => "read",
             Claim::IfAbsent => "absent",
             Claim::Overwrite => "overwrite",
         };
-        let call = |sending| {
-            let mut call = keys.session_call(&scripts::CLAIM, sending);
-            add_receipt(call.arg(scope).arg(mode), &receipt);
-            call
-        };
+        let arguments = (scope, mode, receipt_arguments(&receipt));
+        let call = |sending| (keys.session_call(&scripts::CLAIM, sending).arg(arguments)).take();
         let mut reply: Vec<Value> = self.link.one("claim", 0, call).await?;
         match reply.first() {
-            Some(Value::Int(1)) => reply.drain(1..).next().map(parse).transpose(),
+            Some(Value::Int(1)) => reply.drain(1..).next().map(link::parse).transpose(),
             _ => Err(Error::SessionNotFound),
         }
     }
@@ -206,11 +202,7 @@ impl Store for RedisStore {
     async fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Result<Changes> {
         let keys = Keys::of_user(&self.prefix, user);
         let cursor = cursor.unwrap_or_default();
-        let call = |sending| {
-            keys.user_call(&scripts::CHANGES, sending)
-                .arg(cursor)
-                .take()
-        };
+        let call = |sending| (keys.user_call(&scripts::CHANGES, sending).arg(cursor)).take();
         let reply: Vec<String> = self.link.one("changes", 0, call).await?;
         let mut reply = reply.into_iter();
         let cursor = reply.next().unwrap_or_default();
@@ -222,23 +214,16 @@ impl Store for RedisStore {
     }
 
     async fn announce(&self, key: &SessionKey) -> Result<()> {
-        let keys = Keys::of_session(&self.prefix, key);
-        let call = |sending| {
-            let mut call = keys.session_call(&scripts::ANNOUNCE, sending);
-            call.arg(&*key.id).take()
-        };
-        self.link.one("announce", 0, call).await
+        (self.run("announce", &scripts::ANNOUNCE, key, &*key.id)).await
     }
 
     async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
         let hash = Keys::of_session(&self.prefix, key).receipts();
-        let fields: Vec<(Vec<u8>, Vec<u8>)> = self
-            .link
-            .one("receipts", 0, |_| Cmd::hgetall(&hash))
-            .await?;
+        let call = |_| Cmd::hgetall(&hash);
+        let fields: Vec<(Vec<u8>, Vec<u8>)> = self.link.one("receipts", 0, call).await?;
         let receipt = |(name, stored): (_, Vec<u8>)| {
             let mut stored = &stored[..];
-            let lapses_at = stored.try_get_uint(7).ok()?;
+            let lapses_at = stored.try_get_uint(scripts::LAPSE_BYTES).ok()?;
             Some(HeldReceipt {
                 name,
                 value: stored.into(),
@@ -249,7 +234,7 @@ impl Store for RedisStore {
     }
 
     async fn erase(&self, user: &UserKey) -> Result<()> {
-        let keys = Keys::of_user(&self.prefix, user).beside_the_index();
+        let keys = Keys::of_user(&self.prefix, user).feed_and_claims();
         self.link.one("erase", 0, |_| Cmd::unlink(&keys)).await
     }
 

@@ -1,5 +1,5 @@
-//! Reads. Entries come back by plain `LRANGE`, never through Lua or `MULTI`: the one is slow for
-//! bodies, and Redis refuses the other at maxmemory. Epochs show whether a pipeline saw one state.
+//! Reads. Entries come back by plain `LRANGE`: Lua is slow for large values, and Redis refuses
+//! `MULTI` at maxmemory. A write may land inside a pipeline, so the replies' epochs are compared.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::model::entry::Entry;
 use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::now_ms;
+use crate::model::op::{OpId, now_ms};
 use crate::store::{Listed, Position, Side, Tail, TailRead};
 
 impl RedisStore {
@@ -79,8 +79,7 @@ impl RedisStore {
         let rank: u32 = if seq == 0 || seq >= head.last_seq || head.count == head.last_seq {
             seq.min(head.count)
         } else {
-            let rank = |sending| keys.session_call(&scripts::RANK, sending).arg(seq).take();
-            self.link.one("range", 0, rank).await?
+            self.run("range", &scripts::RANK, key, seq).await?
         };
         // The record is element 0, so the entry of rank n is element n.
         let (first, last) = match side {
@@ -137,7 +136,11 @@ impl RedisStore {
                             record: record.slice(EPOCH_BYTES..),
                         })
                     }
-                    _ => self.shed(&user.session(&position.id)).await?,
+                    // The session was evicted, and a touch takes it out of the index.
+                    _ => {
+                        let key = user.session(&position.id);
+                        self.run("list", &scripts::TOUCH, &key, false).await?
+                    }
                 }
             }
             if is_last_page {
@@ -154,13 +157,8 @@ impl RedisStore {
         after: Option<&Position>,
         wanted: usize,
     ) -> Result<Vec<Position>> {
-        let page = |sending| {
-            let after = after.map(|after| (after.active_at, &after.id));
-            keys.user_call(&scripts::LIST, sending)
-                .arg(wanted)
-                .arg(after)
-                .take()
-        };
+        let arguments = (wanted, after.map(|after| (after.active_at, &after.id)));
+        let page = |sending| (keys.user_call(&scripts::LIST, sending).arg(arguments)).take();
         let members: Vec<(String, f64)> = self.link.one("list", 0, page).await?;
         let positions = members.into_iter().map(|(id, score)| Position {
             active_at: score as u64,
@@ -169,21 +167,10 @@ impl RedisStore {
         let follows = |position: &Position| after.is_none_or(|after| position < after);
         Ok(positions.filter(follows).take(wanted).collect())
     }
-
-    /// Takes an evicted session out of the index.
-    async fn shed(&self, key: &SessionKey) -> Result<()> {
-        let keys = Keys::of_session(&self.prefix, key);
-        let touch = |sending| {
-            keys.session_call(&scripts::TOUCH, sending)
-                .arg(false)
-                .take()
-        };
-        self.link.one("list", 0, touch).await
-    }
 }
 
 /// The stored record starts with the epoch that wrote it.
-const EPOCH_BYTES: usize = 8;
+const EPOCH_BYTES: usize = size_of::<OpId>();
 
 fn record_of(head: &Head, reply: Value) -> Option<Bytes> {
     let stored = bytes_of(reply)?;

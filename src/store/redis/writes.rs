@@ -1,6 +1,5 @@
 //! The arguments and replies of `write.lua` and `publish.lua`.
 
-use bytes::{Buf, BufMut};
 use redis::{Cmd, Value};
 
 use super::keys::Keys;
@@ -8,13 +7,18 @@ use super::link::parse;
 use super::reads::bytes_of;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
-use crate::model::head::Head;
+use crate::model::head::{Head, pack};
 use crate::model::ids::SessionKey;
 use crate::model::op::OpId;
 use crate::model::write::{Image, Receipt, Rewrite, Write, Written};
 
+/// Of the fixed fields, which share one argument because that costs Redis less than many.
+pub const WRITE_LAYOUT: &str = "c8I7I7c8c8I4i7i7i7I4I7I1I1I1I1I1";
+pub const REWRITE_LAYOUT: &str = "I4I2I1I4I4I4I4I4";
+
 impl RedisStore {
     pub(super) async fn apply(&self, key: &SessionKey, write: &Write) -> Result<Written> {
+        self.require_migrated()?;
         let keys = Keys::of_session(&self.prefix, key);
         let fixed = fixed_fields(write, self.now());
         let replaced = write.rewrite.iter().flat_map(|rewrite| &rewrite.replace);
@@ -25,7 +29,7 @@ impl RedisStore {
             let mut call = keys.session_call(&scripts::WRITE, sending);
             call.arg(&fixed[..]).arg(write.op.micros).arg(&*key.id);
             if let Some(receipt) = &write.receipt {
-                add_receipt(&mut call, receipt);
+                call.arg(receipt_arguments(receipt));
             }
             if let Some(rewrite) = &write.rewrite {
                 add_rewrite(&mut call, rewrite);
@@ -45,6 +49,7 @@ impl RedisStore {
         overwrite: bool,
         receipt: Option<&Receipt>,
     ) -> Result<Written> {
+        self.require_migrated()?;
         let keys = Keys::of_session(&self.prefix, key);
         let record = [&image.head.epoch.0.to_be_bytes()[..], &image.record].concat();
         let head = image.head.encode();
@@ -62,12 +67,8 @@ impl RedisStore {
                     keys.staging_call(&scripts::PUBLISH, sending, Some(image.head.epoch));
                 call.arg(staged).arg(if is_last { &head[..] } else { &[] });
                 call.arg(overwrite).arg(&*key.id);
-                match receipt {
-                    Some(receipt) => add_receipt(&mut call, receipt),
-                    None => drop(call.arg(&["", "", ""])),
-                }
-                call.arg(&elements);
-                call
+                call.arg(receipt.map(receipt_arguments).unwrap_or_default());
+                call.arg(&elements).take()
             };
             let reply = self.link.one("publish", bytes, call).await?;
             if is_last {
@@ -83,53 +84,44 @@ pub(super) fn guard_bytes(expected: Option<OpId>) -> [u8; 8] {
     expected.unwrap_or_default().0.to_be_bytes()
 }
 
-pub(super) fn add_receipt(call: &mut Cmd, receipt: &Receipt) {
+/// The name, value and life.
+pub(super) fn receipt_arguments(receipt: &Receipt) -> (&[u8], &[u8], u64) {
     let life = receipt.life.as_millis() as u64;
-    call.arg(&receipt.name).arg(&receipt.value).arg(life);
+    (&receipt.name, &receipt.value, life)
 }
 
-/// One packed argument costs Redis less than sixteen.
 fn fixed_fields(write: &Write, now: u64) -> Vec<u8> {
     let growth = write.growth();
-    let mut out = Vec::with_capacity(80);
-    out.put_u64(write.op.id.0);
-    out.put_uint(write.op.micros, 7);
-    out.put_uint(now, 7);
-    out.put_slice(&guard_bytes(write.guard.epoch));
-    out.put_slice(&guard_bytes(write.guard.version));
-    out.put_u32(write.append.len() as u32);
-    for change in [growth.count, growth.tokens, growth.bytes] {
-        out.put_int(change, 7);
-    }
-    out.put_u32(write.max_messages);
-    out.put_uint(write.max_bytes.min(1 << 52), 7);
-    out.extend(
-        [
-            write.receipt.is_some(),
-            write.rewrite.is_some(),
-            write.append.iter().any(|draft| draft.given_id().is_some()),
-            write.moves_version(),
-            write.background,
-        ]
-        .map(u8::from),
-    );
-    out
+    let fields = [
+        write.op.id.0,
+        write.op.micros,
+        now,
+        write.guard.epoch.unwrap_or_default().0,
+        write.guard.version.unwrap_or_default().0,
+        write.append.len() as u64,
+        growth.count as u64,
+        growth.tokens as u64,
+        growth.bytes as u64,
+        write.max_messages.into(),
+        write.max_bytes.min(1 << 52),
+        write.receipt.is_some().into(),
+        write.rewrite.is_some().into(),
+        write.append.iter().any(|it| it.given_id().is_some()).into(),
+        write.moves_version().into(),
+        write.background.into(),
+    ];
+    pack(WRITE_LAYOUT, &fields)
 }
 
 fn add_rewrite(call: &mut Cmd, rewrite: &Rewrite) {
-    let removal = rewrite.remove.as_ref();
+    let (life, removal) = (rewrite.life, rewrite.remove.as_ref());
     let ids = removal.map_or(&[][..], |removal| &removal.given_ids);
-    let mut fixed = Vec::new();
-    fixed.put_u32(rewrite.life.seconds);
-    fixed.put_u16(rewrite.life.grace_ms);
-    fixed.put_u8(rewrite.duties.0);
-    fixed.put_u32(rewrite.replace.len() as u32);
-    for number in removal.map_or([0; 3], |removal| {
-        [removal.first, removal.last, removal.count]
-    }) {
-        fixed.put_u32(number);
-    }
-    fixed.put_u32(ids.len() as u32);
+    let settings = [life.seconds, life.grace_ms.into(), rewrite.duties.0.into()];
+    let removed = removal.map_or([0; 3], |gone| [gone.first, gone.last, gone.count]);
+    let (replaced, removed_ids) = ([rewrite.replace.len() as u32], [ids.len() as u32]);
+    let fields = [&settings[..], &replaced, &removed, &removed_ids].concat();
+    let fields = Vec::from_iter(fields.into_iter().map(u64::from));
+    let fixed = pack(REWRITE_LAYOUT, &fields);
     call.arg(fixed).arg(&rewrite.record[..]);
     for entry in &rewrite.replace {
         call.arg(&entry.record()[..]);
@@ -145,12 +137,7 @@ fn decode_written(reply: Value, version: OpId) -> Result<Written> {
     Ok(match &outcome[..] {
         b"applied" => Written::Applied {
             head: head()?,
-            follows: OpId(
-                bytes_of(detail)
-                    .unwrap_or_default()
-                    .try_get_u64()
-                    .unwrap_or(0),
-            ),
+            follows: OpId(u64::from_be_bytes(parse(detail)?)),
         },
         b"repeated" => Written::Repeated {
             head: head()?,

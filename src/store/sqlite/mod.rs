@@ -1,10 +1,7 @@
 //! The embedded store: SQLite in WAL mode, in a file or in memory.
 
-mod database;
 mod recent;
-mod room;
 mod rows;
-mod scrub;
 mod sweep;
 mod writes;
 
@@ -15,19 +12,21 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use rusqlite::{Connection, params};
 
-pub use self::database::{Access, Database};
 use self::recent::Recent;
 use self::rows::Row;
 use super::{Changes, Claim, Listed, Position, Scope, Side, Store, Tail, TailRead};
 use crate::error::{Error, Result};
+use crate::migrate::Migrate;
 use crate::model::entry::{Entry, Seq};
 use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
 use crate::model::op::now_ms;
 use crate::model::record::HeldReceipt;
 use crate::model::write::{Guard, Image, Receipt, Write, Written};
+use crate::sqlite::{Access, Database};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1_tables.sql")];
 
 pub struct SqliteStore {
     database: Database,
@@ -36,11 +35,8 @@ pub struct SqliteStore {
 
 impl SqliteStore {
     pub async fn start(database: Database) -> Result<Arc<Self>> {
-        let schema = |db: &Connection| Ok(db.execute_batch(include_str!("schema.sql"))?);
-        database.run("start", Access::Write, schema).await?;
-        database
-            .run("start", Access::Write, writes::retire_staged)
-            .await?;
+        (database.migrate("store", &MIGRATIONS.map(String::from))).await?;
+        (database.run("start", Access::Write, writes::retire_staged)).await?;
         let recent = Arc::new(Recent::new());
         let store = Arc::new(Self { database, recent });
         tokio::spawn(keep_sweeping(Arc::downgrade(&store)));
@@ -61,7 +57,7 @@ impl SqliteStore {
         self.database.run(operation, access, found).await
     }
 
-    /// After a failure, hands what was staged to the sweep. No erase would find it otherwise.
+    /// After a failure, has the sweep remove the staged rows, which an erase cannot find by name.
     async fn or_unstage<T>(&self, staged: Option<i64>, outcome: Result<T>) -> Result<T> {
         if let (Some(session), Err(_)) = (staged, &outcome) {
             let retire = move |db: &Connection| writes::retire(db, session);
@@ -96,13 +92,10 @@ impl SqliteStore {
                 head.slide(now_ms());
                 writes::store_head(db, &found, &row, &head)?;
             }
+            let record = with_record.then(|| rows::record(db, row.id));
             Ok(Some(Tail {
                 head,
-                record: if with_record {
-                    rows::record(db, row.id)?
-                } else {
-                    None
-                },
+                record: record.transpose()?.flatten(),
                 entries: rows::entries(db, &row, Side::Before(Seq::MAX), limit)?,
             }))
         };
@@ -168,10 +161,7 @@ impl Store for SqliteStore {
     async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
         let owned: Vec<String> = ids.iter().map(|&id| id.into()).collect();
         let read = move |db: &Connection, row: Row| {
-            owned
-                .iter()
-                .map(|id| rows::seq_of(db, row.id, id))
-                .collect()
+            (owned.iter().map(|id| rows::seq_of(db, row.id, id))).collect()
         };
         let seqs = self.with_row("locate", Access::Read, key, read).await?;
         Ok(seqs.unwrap_or_else(|| vec![None; ids.len()]))
@@ -192,8 +182,8 @@ impl Store for SqliteStore {
         overwrite: bool,
         receipt: Option<Receipt>,
     ) -> Result<Written> {
-        let mut chunks = image.chunks().map(<[Entry]>::to_vec).peekable();
-        let mut staged = None;
+        let mut chunks: Vec<_> = image.chunks().map(<[Entry]>::to_vec).collect();
+        let (last, mut staged) = (chunks.pop().unwrap_or_default(), None);
         let stage = |staged: Option<i64>, chunk: Vec<Entry>| {
             let user = key.user.clone();
             move |db: &Connection| {
@@ -201,25 +191,14 @@ impl Store for SqliteStore {
                 writes::insert_entries(db, session, &chunk).map(|()| session)
             }
         };
-        let last = loop {
-            let chunk = chunks.next().unwrap_or_default();
-            if chunks.peek().is_none() {
-                break stage(staged, chunk);
-            }
-            let more = self
-                .database
-                .run("publish", Access::Write, stage(staged, chunk))
-                .await;
-            staged = Some(self.or_unstage(staged, more).await?);
+        for chunk in chunks {
+            let more = (self.database).run("publish", Access::Write, stage(staged, chunk));
+            staged = Some(self.or_unstage(staged, more.await).await?);
+        }
+        let (last, name) = (stage(staged, last), key.clone());
+        let work = move |db: &Connection| {
+            writes::publish(db, last(db)?, &name, &image, overwrite, receipt.as_ref())
         };
-        let publication = writes::Publication {
-            key: key.clone(),
-            head: image.head,
-            record: image.record.clone(),
-            overwrite,
-            receipt,
-        };
-        let work = move |db: &Connection| writes::publish(db, last(db)?, &publication);
         let then = self.on_written(key);
         let then = |(written, _): &(Written, _)| then(written);
         let published = self.database.run_then("publish", Access::Write, work, then);
@@ -232,35 +211,24 @@ impl Store for SqliteStore {
     }
 
     async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
-        enum Found {
-            Nothing,
-            Changed,
-            Retired { session: i64, cleared: bool },
-        }
         let found = key.clone();
+        // The outcome, and the session if it has more rows than one step clears.
         let work = move |db: &Connection| match rows::find(db, &found)? {
-            None => Ok(Found::Nothing),
-            Some(row) if !guard.admits(&row.head) => Ok(Found::Changed),
-            Some(Row { id: session, .. }) => {
-                writes::retire(db, session)?;
-                let cleared = sweep::clear_some(db, session)?;
-                Ok(Found::Retired { session, cleared })
+            None => Ok((Ok(false), None)),
+            Some(row) if !guard.admits(&row.head) => Ok((Err(Error::Stale), None)),
+            Some(Row { id, .. }) => {
+                writes::retire(db, id)?;
+                Ok((Ok(true), (!sweep::clear_some(db, id)?).then_some(id)))
             }
         };
         let (recent, key) = (self.recent.clone(), key.clone());
-        let then = move |_: &Found| recent.changed(key, None);
-        match self
-            .database
-            .run_then("delete", Access::Write, work, then)
-            .await?
-        {
-            Found::Nothing => Ok(false),
-            Found::Changed => Err(Error::Stale),
-            Found::Retired { cleared: true, .. } => Ok(true),
-            Found::Retired { session, .. } => {
-                sweep::clear(&self.database, session).await.map(|()| true)
-            }
+        let then = move |_: &_| recent.changed(key, None);
+        let deleted = self.database.run_then("delete", Access::Write, work, then);
+        let (outcome, uncleared) = deleted.await?;
+        if let Some(session) = uncleared {
+            sweep::clear(&self.database, session).await?;
         }
+        outcome
     }
 
     async fn list(
@@ -280,28 +248,23 @@ impl Store for SqliteStore {
         receipt: Receipt,
         mode: Claim,
     ) -> Result<Option<Vec<u8>>> {
-        let access = if mode == Claim::Peek {
-            Access::Read
-        } else {
-            Access::Write
+        let access = match mode {
+            Claim::ReadOnly => Access::Read,
+            _ => Access::Write,
         };
         let user = match scope {
             Scope::User(user) => user.clone(),
             Scope::Session(key) => key.user.clone(),
         };
         let claim = move |db: &Connection, session: i64| {
-            let held = rows::receipt(db, &user, session, &receipt.name)?;
+            let held = rows::held(db, &user, session, &receipt)?;
             if mode == Claim::Overwrite || (mode == Claim::IfAbsent && held.is_none()) {
                 writes::keep_receipt(db, &user, session, &receipt)?;
             }
             Ok(held)
         };
         match scope {
-            Scope::User(_) => {
-                self.database
-                    .run("claim", access, move |db| claim(db, 0))
-                    .await
-            }
+            Scope::User(_) => (self.database.run("claim", access, move |db| claim(db, 0))).await,
             Scope::Session(key) => {
                 let held = self.with_row("claim", access, key, move |db, row| claim(db, row.id));
                 held.await?.ok_or(Error::SessionNotFound)
@@ -326,15 +289,10 @@ impl Store for SqliteStore {
     async fn attachments(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
         let owned = seqs.to_vec();
         let read = move |db: &Connection, row: Row| {
-            owned
-                .iter()
-                .map(|&seq| rows::attachment(db, row.id, seq))
-                .collect()
+            (owned.iter().map(|&seq| rows::attachment(db, row.id, seq))).collect()
         };
-        let values = self
-            .with_row("attachments", Access::Read, key, read)
-            .await?;
-        Ok(values.unwrap_or_else(|| vec![None; seqs.len()]))
+        let values = self.with_row("attachments", Access::Read, key, read);
+        Ok(values.await?.unwrap_or_else(|| vec![None; seqs.len()]))
     }
 
     async fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Result<Changes> {
@@ -367,9 +325,5 @@ impl Store for SqliteStore {
 
     async fn ping(&self) -> Result<()> {
         self.database.run("ping", Access::Read, |_| Ok(())).await
-    }
-
-    fn database(&self) -> Option<Database> {
-        Some(self.database.clone())
     }
 }

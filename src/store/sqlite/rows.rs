@@ -9,6 +9,7 @@ use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
 use crate::model::op::now_ms;
 use crate::model::record::HeldReceipt;
+use crate::model::write::Receipt;
 use crate::store::{Listed, Position, Side};
 
 /// A session's row id and head.
@@ -48,16 +49,13 @@ pub fn value<T: rusqlite::types::FromSql>(
 
 /// The row under this name, even if it has expired.
 pub fn find_any(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
-    let mut query =
-        db.prepare_cached("SELECT id, head FROM sessions WHERE owner = ? AND name = ?")?;
-    let read =
-        |row: &rusqlite::Row<'_>| Ok((row.get(0)?, Head::decode(row.get_ref(1)?.as_blob()?)));
-    let found = query
-        .query_row(params![owner(&key.user), &*key.id], read)
-        .optional()?;
-    found
-        .map(|(id, head)| Ok(Row { id, head: head? }))
-        .transpose()
+    let sql = "SELECT id, head FROM sessions WHERE owner = ? AND name = ?";
+    let mut query = db.prepare_cached(sql)?;
+    let mut rows = query.query_and_then(params![owner(&key.user), &*key.id], |row| {
+        let (id, head): (i64, Vec<u8>) = row.try_into()?;
+        Head::decode(&head).map(|head| Row { id, head })
+    })?;
+    rows.next().transpose()
 }
 
 pub fn find(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
@@ -106,19 +104,17 @@ pub fn attachment(db: &Connection, session: i64, seq: Seq) -> Result<Option<Byte
     Ok(value::<Vec<u8>>(db, sql, [slot(session, seq)])?.map(Bytes::from))
 }
 
-pub fn receipt(
+/// The live value under a receipt's name.
+pub fn held(
     db: &Connection,
     user: &UserKey,
     session: i64,
-    name: &[u8],
+    of: &Receipt,
 ) -> Result<Option<Vec<u8>>> {
     let sql = "SELECT value FROM receipts
                WHERE owner = ? AND session = ? AND name = ? AND expires_at > ?";
-    value(
-        db,
-        sql,
-        params![owner(user), session, name, now_ms() as i64],
-    )
+    let values = params![owner(user), session, of.name, now_ms() as i64];
+    value(db, sql, values)
 }
 
 pub fn list(
@@ -134,18 +130,10 @@ pub fn list(
     )?;
     let (before, name) = after.map_or((i64::MAX, ""), |after| (after.active_at as i64, &after.id));
     let values = params![owner(user), before, name, now_ms() as i64];
-    let rows = query.query_map(values, |row| <(String, Vec<u8>, Vec<u8>)>::try_from(row))?;
-    let listed = rows.take(limit as usize).map(|row| {
-        let (id, head, record) = row?;
-        let head = Head::decode(&head)?;
-        let active_at = head.active_at;
-        Ok(Listed {
-            position: Position { active_at, id },
-            head,
-            record: record.into(),
-        })
-    });
-    listed.collect()
+    let rows = query.query_map(values, |row| row.try_into())?;
+    let listed =
+        |(id, head, record): (_, Vec<u8>, Vec<u8>)| Listed::decode(id, &head, record.into());
+    rows.take(limit as usize).map(|row| listed(row?)).collect()
 }
 
 pub fn receipts(db: &Connection, user: &UserKey, session: i64) -> Result<Vec<HeldReceipt>> {

@@ -2,12 +2,12 @@
 
 use rusqlite::{Connection, params};
 
-use super::database::{Access, Database};
 use super::rows::{execute, slot, value};
 use super::writes::{delete_entries, retire};
 use crate::error::Result;
 use crate::model::entry::Seq;
 use crate::model::op::now_ms;
+use crate::sqlite::{Access, Database};
 
 /// Rows removed in one step, which takes a few milliseconds.
 const STEP: i64 = 1000;

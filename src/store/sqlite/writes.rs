@@ -4,11 +4,11 @@ use rusqlite::{Connection, params};
 
 use super::rows::{self, Row, execute, owner, slot};
 use crate::error::Result;
-use crate::model::entry::{Entry, Seq, Stamp};
+use crate::model::entry::{Entry, Seq};
 use crate::model::head::Head;
 use crate::model::ids::{SessionKey, UserKey};
 use crate::model::op::now_ms;
-use crate::model::write::{Receipt, Removal, Rewrite, Write, Written};
+use crate::model::write::{Image, Receipt, Rewrite, Write, Written};
 
 /// How long a staged session may wait for its next chunk before the sweep takes it.
 const STAGING_MS: u64 = 600_000;
@@ -17,79 +17,28 @@ pub fn apply(db: &Connection, key: &SessionKey, write: &Write) -> Result<Written
     let Some(row) = rows::find(db, key)? else {
         return Ok(Written::Missing);
     };
-    if let Some(refusal) = refusal(db, key, &row, write)? {
-        return Ok(refusal);
+    let receipt = write.receipt.as_ref();
+    let ids = write.append.iter().filter_map(|draft| draft.given_id());
+    let taken = ids.filter_map(|id| rows::seq_of(db, row.id, id).transpose());
+    let taken = taken.collect::<Result<Vec<_>>>()?;
+    let held = held(db, key, &row, receipt)?;
+    let written = row.head.apply(write, now_ms(), held, &taken);
+    if let Written::Applied { head, .. } = written {
+        (write.rewrite.iter()).try_for_each(|rewrite| apply_rewrite(db, &row, rewrite))?;
+        insert_entries(db, row.id, &Vec::from_iter(write.appended(&head)))?;
+        store_head(db, key, &row, &head)?;
+        keep_outcome(db, key, &Row { head, ..row }, receipt)?;
     }
-    let (mut head, growth, now) = (row.head, write.growth(), now_ms());
-    if let Some(rewrite) = &write.rewrite {
-        apply_rewrite(db, &row, rewrite)?;
-        (head.epoch, head.life, head.duties) = (write.op.id, rewrite.life, rewrite.duties);
-    }
-    head.written_at = head.written_at.max(write.op.micros);
-    for draft in &write.append {
-        head.last_seq += 1;
-        head.has_given_ids |= draft.given_id().is_some();
-        let entry = draft.stamped(Stamp {
-            seq: head.last_seq,
-            op: write.op.id,
-            micros: head.written_at,
-        });
-        insert_entries(db, row.id, &[entry])?;
-    }
-    head.count = head.count.saturating_add_signed(growth.count as i32);
-    head.tokens = head.tokens.saturating_add_signed(growth.tokens);
-    head.bytes = head.bytes.saturating_add_signed(growth.bytes);
-    if write.moves_version() {
-        head.version = write.op.id;
-        head.active_at = head.active_at.max(write.op.micros);
-    }
-    if head.life != row.head.life || (!write.background && head.slide_is_due(now)) {
-        head.slide(now);
-    }
-    store_head(db, key, &row, &head)?;
-    keep_outcome(db, key, &Row { head, ..row }, write.receipt.as_ref())?;
-    let follows = row.head.version;
-    Ok(Written::Applied { head, follows })
+    Ok(written)
 }
 
-fn refusal(db: &Connection, key: &SessionKey, row: &Row, write: &Write) -> Result<Option<Written>> {
-    if let Some(repeated) = repeated(db, key, row, write.receipt.as_ref())? {
-        return Ok(Some(repeated));
-    }
-    let is_barred = row.head.duties.in_transit() && write.guard.epoch.is_none();
-    if is_barred || !write.guard.admits(&row.head) {
-        return Ok(Some(Written::Conflict));
-    }
-    let goes = |seq| (write.removal()).is_some_and(|gone| (gone.first..=gone.last).contains(&seq));
-    for id in write.append.iter().filter_map(|draft| draft.given_id()) {
-        if rows::seq_of(db, row.id, id)?.is_some_and(|seq| !goes(seq)) {
-            return Ok(Some(Written::KnownId));
-        }
-    }
-    let growth = write.growth();
-    let passes = |total: u64, more: i64, limit: u64| more > 0 && total + more as u64 > limit;
-    let full = passes(
-        row.head.count.into(),
-        growth.count,
-        write.max_messages.into(),
-    ) || passes(row.head.bytes, growth.bytes, write.max_bytes);
-    Ok(full.then_some(Written::Full))
-}
-
-fn repeated(
+fn held(
     db: &Connection,
     key: &SessionKey,
     row: &Row,
     receipt: Option<&Receipt>,
-) -> Result<Option<Written>> {
-    let Some(receipt) = receipt else {
-        return Ok(None);
-    };
-    let (head, value) = (
-        row.head,
-        rows::receipt(db, &key.user, row.id, &receipt.name)?,
-    );
-    Ok(value.map(|value| Written::Repeated { head, value }))
+) -> Result<Option<Vec<u8>>> {
+    receipt.map_or(Ok(None), |it| rows::held(db, &key.user, row.id, it))
 }
 
 fn apply_rewrite(db: &Connection, row: &Row, rewrite: &Rewrite) -> Result<()> {
@@ -100,10 +49,9 @@ fn apply_rewrite(db: &Connection, row: &Row, rewrite: &Rewrite) -> Result<()> {
         execute(db, sql, params![&entry.record()[..], slot])?;
         execute(db, "DELETE FROM attachments WHERE slot = ?", [slot])?;
     }
-    (rewrite.remove.iter()).try_for_each(|removal| remove(db, row, removal))
-}
-
-fn remove(db: &Connection, row: &Row, removal: &Removal) -> Result<()> {
+    let Some(removal) = &rewrite.remove else {
+        return Ok(());
+    };
     delete_entries(db, row.id, removal.first, removal.last)?;
     if removal.count == row.head.count {
         execute(db, "DELETE FROM given_ids WHERE session = ?", [row.id])?;
@@ -118,12 +66,8 @@ fn remove(db: &Connection, row: &Row, removal: &Removal) -> Result<()> {
 pub fn delete_entries(db: &Connection, session: i64, first: Seq, last: Seq) -> Result<()> {
     let slots = [slot(session, first), slot(session, last)];
     execute(db, "DELETE FROM entries WHERE slot BETWEEN ? AND ?", slots)?;
-    execute(
-        db,
-        "DELETE FROM attachments WHERE slot BETWEEN ? AND ?",
-        slots,
-    )?;
-    Ok(())
+    let sql = "DELETE FROM attachments WHERE slot BETWEEN ? AND ?";
+    execute(db, sql, slots).map(drop)
 }
 
 pub fn insert_entries(db: &Connection, session: i64, entries: &[Entry]) -> Result<()> {
@@ -139,33 +83,18 @@ pub fn insert_entries(db: &Connection, session: i64, entries: &[Entry]) -> Resul
 }
 
 fn store_record(db: &Connection, session: i64, record: &[u8]) -> Result<()> {
-    execute(
-        db,
-        "REPLACE INTO records VALUES (?, ?)",
-        params![session, record],
-    )
-    .map(drop)
-}
-
-fn listed_at(key: &SessionKey, head: &Head) -> Option<i64> {
-    key.is_listed().then_some(head.active_at as i64)
+    let sql = "REPLACE INTO records VALUES (?, ?)";
+    execute(db, sql, params![session, record]).map(drop)
 }
 
 pub fn store_head(db: &Connection, key: &SessionKey, row: &Row, head: &Head) -> Result<()> {
     let sql = "UPDATE sessions SET head = ?, listed_at = ? WHERE id = ?";
-    execute(
-        db,
-        sql,
-        params![head.encode(), listed_at(key, head), row.id],
-    )?;
+    let listed_at = key.is_listed().then_some(head.active_at as i64);
+    execute(db, sql, params![head.encode(), listed_at, row.id])?;
     // Naming the column rewrites its index entry, so it is named only when it changes.
     if head.expires_at != row.head.expires_at {
-        let values = params![head.expiry().map(|time| time as i64), row.id];
-        execute(
-            db,
-            "UPDATE sessions SET expires_at = ? WHERE id = ?",
-            values,
-        )?;
+        let sql = "UPDATE sessions SET expires_at = ? WHERE id = ?";
+        execute(db, sql, params![head.expiry().map(|at| at as i64), row.id])?;
     }
     Ok(())
 }
@@ -173,55 +102,40 @@ pub fn store_head(db: &Connection, key: &SessionKey, row: &Row, head: &Head) -> 
 /// Starts a session that has no name yet.
 pub fn stage(db: &Connection, user: &UserKey) -> Result<i64> {
     let sql = "INSERT INTO sessions (owner, expires_at, head) VALUES (?, ?, x'')";
-    execute(
-        db,
-        sql,
-        params![owner(user), (now_ms() + STAGING_MS) as i64],
-    )?;
+    let expires_at = (now_ms() + STAGING_MS) as i64;
+    execute(db, sql, params![owner(user), expires_at])?;
     Ok(db.last_insert_rowid())
 }
 
-pub struct Publication {
-    pub key: SessionKey,
-    pub head: Head,
-    pub record: bytes::Bytes,
-    pub overwrite: bool,
-    pub receipt: Option<Receipt>,
-}
-
-/// Gives a staged session its name. Also answers with the session that is left without one.
+/// Gives the staged session `id` its name, and the image's head and record. Also answers with the
+/// session that is left to clear away: the one that it replaced, or itself if it was refused.
 pub fn publish(
     db: &Connection,
     id: i64,
-    publication: &Publication,
+    key: &SessionKey,
+    image: &Image,
+    overwrite: bool,
+    receipt: Option<&Receipt>,
 ) -> Result<(Written, Option<i64>)> {
-    let Publication { key, receipt, .. } = publication;
     let existing = rows::find_any(db, key)?;
-    if let Some(existing) = existing.filter(Row::is_live) {
-        let conflict = (!publication.overwrite).then_some(Written::Conflict);
-        if let Some(refusal) = repeated(db, key, &existing, receipt.as_ref())?.or(conflict) {
-            retire(db, id)?;
-            return Ok((refusal, Some(id)));
+    if let Some(row @ Row { head, .. }) = existing.filter(Row::is_live) {
+        let repeated = held(db, key, &row, receipt)?.map(|value| Written::Repeated { head, value });
+        if let Some(refusal) = repeated.or((!overwrite).then_some(Written::Conflict)) {
+            return retire(db, id).map(|()| (refusal, Some(id)));
         }
     }
-    if let Some(existing) = existing {
-        retire(db, existing.id)?;
-    }
-    let mut head = publication.head;
+    let replaced = existing.map(|row| row.id);
+    replaced.map(|session| retire(db, session)).transpose()?;
+    let (mut head, follows) = (image.head, image.head.version);
     head.slide(now_ms());
-    let expiry = head.expiry().map(|time| time as i64);
-    execute(
-        db,
-        "UPDATE sessions SET name = ?, head = ?, listed_at = ?, expires_at = ? WHERE id = ?",
-        params![&*key.id, head.encode(), listed_at(key, &head), expiry, id],
-    )?;
-    store_record(db, id, &publication.record)?;
-    keep_outcome(db, key, &Row { id, head }, receipt.as_ref())?;
-    let follows = head.version;
-    Ok((
-        Written::Applied { head, follows },
-        existing.map(|row| row.id),
-    ))
+    let listed_at = key.is_listed().then_some(head.active_at as i64);
+    let expiry = head.expiry().map(|at| at as i64);
+    let sql = "UPDATE sessions SET name = ?, head = ?, listed_at = ?, expires_at = ? WHERE id = ?";
+    let values = params![&*key.id, head.encode(), listed_at, expiry, id];
+    execute(db, sql, values)?;
+    store_record(db, id, &image.record)?;
+    keep_outcome(db, key, &Row { id, head }, receipt)?;
+    Ok((Written::Applied { head, follows }, replaced))
 }
 
 /// Ends a session at once, whatever its size. `sweep::clear` then removes its rows.
@@ -250,19 +164,8 @@ fn keep_outcome(
     keep_receipt(db, &key.user, row.id, &receipt)
 }
 
-pub fn keep_receipt(
-    db: &Connection,
-    user: &UserKey,
-    session: i64,
-    receipt: &Receipt,
-) -> Result<()> {
-    let expires_at = (now_ms() + receipt.life.as_millis() as u64) as i64;
-    let values = params![
-        owner(user),
-        session,
-        receipt.name,
-        receipt.value,
-        expires_at
-    ];
+pub fn keep_receipt(db: &Connection, user: &UserKey, session: i64, it: &Receipt) -> Result<()> {
+    let expires_at = (now_ms() + it.life.as_millis() as u64) as i64;
+    let values = params![owner(user), session, it.name, it.value, expires_at];
     execute(db, "REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)", values).map(drop)
 }

@@ -5,6 +5,6 @@
 local h = load_head()
 if not h or h.epoch ~= ARGV[2] then return 0 end
 for at = 4, #ARGV, 2 do call('HSET', AUX, 'a' .. ARGV[at], ARGV[at + 1]) end
-expire_at(AUX, h.expires)
+expire_at(AUX, h.expires_at)
 announce(ARGV[3])
 return 1

@@ -12,5 +12,5 @@ if newest then return { newest[1], 0 } end
 allow_when_full()
 local cursor = call('XADD', FEED, '*', 's', '')
 local left = call('PTTL', ACTIVE)
-call('PEXPIRE', FEED, left > 0 and math.min(left, LONGEST_RECEIPT) or LONGEST_RECEIPT)
+call('PEXPIRE', FEED, left > 0 and math.min(left, ${LONGEST_RECEIPT_MS}) or ${LONGEST_RECEIPT_MS})
 return { cursor, 0 }

@@ -1,13 +1,13 @@
 -- Reads or sets a receipt.
 -- ARGV[2]     'session' or 'user'
--- ARGV[3]     'peek', 'absent' or 'overwrite'
+-- ARGV[3]     'read', 'absent' or 'overwrite'
 -- ARGV[4..6]  the receipt's name, value and life
 -- Reply       {0} if the session is missing, else {1, the live value from before}
 local hash, expires, now = CLAIMS, 0, clock()
 if ARGV[2] == 'session' then
   local h = load_head()
   if not h then return { 0 } end
-  hash, expires = RECEIPTS, h.expires
+  hash, expires = RECEIPTS, h.expires_at
 end
 local held = live_receipt(hash, ARGV[4], now)
 if ARGV[3] == 'overwrite' and ARGV[6] == '0' then

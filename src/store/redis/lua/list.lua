@@ -2,7 +2,7 @@
 -- ARGV[1]           how many
 -- ARGV[2], ARGV[3]  the score and id to start after, if any
 -- Reply             ids and scores, greatest first. If that id has moved, all its ties are included.
-if allow_when_full() then settle_index(clock()) end
+if allow_when_full() then prune_index(clock()) end
 local start, count = 0, tonumber(ARGV[1])
 if ARGV[2] then
   if tonumber(call('ZSCORE', ACTIVE, ARGV[3])) == tonumber(ARGV[2]) then

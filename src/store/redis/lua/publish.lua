@@ -37,7 +37,7 @@ end
 
 call('UNLINK', LOG, AUX, RECEIPTS)
 call('RENAME', STAGED_LOG, LOG)
-if h.has_ids == 1 and call('EXISTS', STAGED_AUX) == 1 then
+if h.has_given_ids == 1 and call('EXISTS', STAGED_AUX) == 1 then
   call('RENAME', STAGED_AUX, AUX)
 else
   call('UNLINK', STAGED_AUX)
@@ -46,7 +46,7 @@ slide(h, now)
 local head = encode_head(h)
 call('RPUSH', LOG, head)
 if ARGV[6] ~= '' then
-  keep_receipt(RECEIPTS, ARGV[6], ARGV[7] .. struct.pack('>c8I4', h.version, h.last_seq), now, ARGV[8], h.expires)
+  keep_receipt(RECEIPTS, ARGV[6], ARGV[7] .. struct.pack('>${OP}${SEQ}', h.version, h.last_seq), now, ARGV[8], h.expires_at)
 end
 announce(ARGV[5])
 return { 'applied', head, h.version }

@@ -1,4 +1,4 @@
--- Starts every script: the user's keys, and the upkeep of the index.
+-- Starts every script: the user's keys, and the pruning of the index.
 --
 -- KEYS[1]  active    sorted set: session id by lastActiveAt
 -- KEYS[2]  expiry    sorted set: session id by expiry
@@ -6,7 +6,6 @@
 -- KEYS[4]  claims    hash: receipts of the user's creates
 local call = redis.call
 local ACTIVE, EXPIRY, FEED, CLAIMS = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local LONGEST_RECEIPT = 600000
 
 -- Expiry goes by Redis's clock alone, so a replica's wrong clock cannot end a session.
 local function clock()
@@ -16,7 +15,7 @@ end
 
 -- At maxmemory Redis checks only a script's first write. This one is always allowed and changes
 -- nothing, so reads and deletes that begin with it work when memory is full. Answers false if Redis
--- takes no write at all, as when its disk is full: a read then does without its upkeep.
+-- takes no write at all, as when its disk is full: a read then skips its writes.
 local function allow_when_full()
   local reply = redis.pcall('HDEL', CLAIMS, '')
   -- A demoted primary must fail the call, which then moves to the new one.
@@ -33,7 +32,7 @@ local function sooner(expires, time)
 end
 
 -- Sheds expired sessions, and makes the user's keys live as long as the longest-lived session.
-local function settle_index(now)
+local function prune_index(now)
   local expired = call('ZRANGEBYSCORE', EXPIRY, '-inf', now - 1, 'LIMIT', 0, 500)
   if #expired > 0 then
     call('ZREM', ACTIVE, unpack(expired))
@@ -48,22 +47,22 @@ local function settle_index(now)
   expire_at(EXPIRY, last)
   local left = surplus > 0 and call('PTTL', ACTIVE)
   if not left or last == 0 or (left >= 0 and now + left < last) then expire_at(ACTIVE, last) end
-  expire_at(CLAIMS, sooner(last, now + LONGEST_RECEIPT))
-  expire_at(FEED, sooner(last, now + LONGEST_RECEIPT))
+  expire_at(CLAIMS, sooner(last, now + ${LONGEST_RECEIPT_MS}))
+  expire_at(FEED, sooner(last, now + ${LONGEST_RECEIPT_MS}))
 end
 
 -- A receipt's value follows the time at which it lapses.
 local function live_receipt(hash, name, now)
   local stored = call('HGET', hash, name)
-  return stored and struct.unpack('>I7', stored) > now and stored:sub(8)
+  return stored and struct.unpack('>I${LAPSE_BYTES}', stored) > now and stored:sub(${LAPSE_BYTES} + 1)
 end
 
 local function keep_receipt(hash, name, value, now, life, expires)
-  call('HSET', hash, name, struct.pack('>I7', now + life) .. value)
+  call('HSET', hash, name, struct.pack('>I${LAPSE_BYTES}', now + life) .. value)
   -- Fields have no expiry of their own before Redis 7.4, so each write sheds a few.
   local sample = call('HRANDFIELD', hash, 3, 'WITHVALUES')
   for at = 1, #sample, 2 do
-    if struct.unpack('>I7', sample[at + 1]) <= now then call('HDEL', hash, sample[at]) end
+    if struct.unpack('>I${LAPSE_BYTES}', sample[at + 1]) <= now then call('HDEL', hash, sample[at]) end
   end
-  expire_at(hash, sooner(expires, now + LONGEST_RECEIPT))
+  expire_at(hash, sooner(expires, now + ${LONGEST_RECEIPT_MS}))
 end

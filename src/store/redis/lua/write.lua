@@ -1,4 +1,4 @@
--- Applies a Write (store/write.rs). Every check comes before the first change.
+-- Repeats `Head::apply` (model/write.rs), which a test holds it to. Every check comes before the first change.
 -- ARGV[2]  the fixed fields, unpacked below
 -- ARGV[3]  the write's time in microseconds
 -- ARGV[4]  the session's id for the feed
@@ -8,8 +8,8 @@
 -- Reply    {outcome, head, detail}
 local op, micros, now, epoch, version, drafts, more, more_tokens, more_bytes, max_count, max_bytes,
   has_receipt, has_rewrite, has_ids, moves_version, background =
-  struct.unpack('>c8I7I7c8c8I4i7i7i7I4I7BBBBB', ARGV[2])
-local ANY, first_draft, at = '\0\0\0\0\0\0\0\0', #ARGV - drafts + 1, 5
+  struct.unpack('>${WRITE_LAYOUT}', ARGV[2])
+local ANY, first_draft, at = '${ANY_OP}', #ARGV - drafts + 1, 5
 
 local h = load_head()
 if not h then return { 'missing' } end
@@ -19,11 +19,11 @@ if has_receipt == 1 then
   receipt, at = at, at + 3
   local value = live_receipt(RECEIPTS, ARGV[receipt], now)
   if value and is_reachable() then return { 'repeated', encode_head(h), value } end
-elseif micros <= h.written then
+elseif micros <= h.written_at then
   -- A client re-sends after a lost reply. Stamps never go back, so if this append is stored, it is
   -- among the entries stamped at its time or later: nearly always none.
   for position = h.count, 1, -1 do
-    local seq, by, stamped = struct.unpack('>I4c8I7', call('LINDEX', LOG, position))
+    local seq, by, stamped = struct.unpack('>${STAMP}', call('LINDEX', LOG, position))
     if stamped < micros then break end
     if by == op then return { 'resent', encode_head(h), seq } end
   end
@@ -38,13 +38,13 @@ end
 local ttl, grace, duties, replacements, first, last, removed, removed_ids
 if has_rewrite == 1 then
   ttl, grace, duties, replacements, first, last, removed, removed_ids =
-    struct.unpack('>I4I2BI4I4I4I4I4', ARGV[at])
+    struct.unpack('>${REWRITE_LAYOUT}', ARGV[at])
   if drafts == 0 and replacements == 0 and (removed > 0 or moving or in_transit(duties)) then
     allow_when_full()
   end
 end
 
-if has_ids == 1 and h.has_ids == 1 then
+if has_ids == 1 and h.has_given_ids == 1 then
   ensure_ids(h)
   for draft = first_draft, #ARGV do
     local id = given_id(ARGV[draft], 1)
@@ -69,7 +69,7 @@ if has_rewrite == 1 then
   call('LSET', LOG, 0, op .. ARGV[at + 1])
   at = at + 2
   for replacement = at, at + replacements - 1 do
-    local seq = struct.unpack('>I4', ARGV[replacement])
+    local seq = struct.unpack('>${SEQ}', ARGV[replacement])
     call('LSET', LOG, rank(h, seq), ARGV[replacement])
     call('HDEL', AUX, 'a' .. seq)
   end
@@ -91,7 +91,7 @@ if has_rewrite == 1 then
     end
     if removed == h.count then
       call('UNLINK', AUX)
-      h.has_ids = 0
+      h.has_given_ids = 0
     elseif call('EXISTS', AUX) == 1 then
       for id = at, at + removed_ids - 1 do call('HDEL', AUX, 'i' .. ARGV[id]) end
       if last - first < removed + 1000 then
@@ -105,30 +105,30 @@ if has_rewrite == 1 then
       end
     end
   end
-  new_life = ttl ~= h.ttl
-  h.epoch, h.ttl, h.grace, h.duties = op, ttl, grace, duties
+  new_life = ttl ~= h.life_seconds
+  h.epoch, h.life_seconds, h.life_grace_ms, h.duties = op, ttl, grace, duties
 end
 
 local follows, records = h.version, {}
-if micros > h.written then h.written = micros end
+if micros > h.written_at then h.written_at = micros end
 for draft = 1, drafts do
-  records[draft] = struct.pack('>I4c8I7', h.last_seq + draft, op, h.written) .. ARGV[first_draft + draft - 1]
+  records[draft] = struct.pack('>${STAMP}', h.last_seq + draft, op, h.written_at) .. ARGV[first_draft + draft - 1]
 end
 h.count, h.last_seq = h.count + more, h.last_seq + drafts
 h.tokens, h.bytes = h.tokens + more_tokens, h.bytes + more_bytes
 if moves_version == 1 then
   h.version = op
-  if micros > h.active then h.active = micros end
+  if micros > h.active_at then h.active_at = micros end
 end
 
 -- The first new entry takes the head's place, and the head goes back on at the end.
 if drafts > 0 then call('LSET', LOG, '-1', records[1]) end
 if has_ids == 1 then
   index_ids(AUX, records, 1)
-  if h.has_ids == 0 then
+  if h.has_given_ids == 0 then
     call('HSET', AUX, 'ok', '')
-    expire_at(AUX, h.expires)
-    h.has_ids = 1
+    expire_at(AUX, h.expires_at)
+    h.has_given_ids = 1
   end
 end
 if new_life or (background == 0 and slide_is_due(h, now)) then slide(h, clock()) end
@@ -141,8 +141,8 @@ else
 end
 
 if receipt then
-  local value = ARGV[receipt + 1] .. struct.pack('>c8I4', h.version, h.last_seq)
-  keep_receipt(RECEIPTS, ARGV[receipt], value, now, ARGV[receipt + 2], h.expires)
+  local value = ARGV[receipt + 1] .. struct.pack('>${OP}${SEQ}', h.version, h.last_seq)
+  keep_receipt(RECEIPTS, ARGV[receipt], value, now, ARGV[receipt + 2], h.expires_at)
 end
 announce(ARGV[4])
 return { 'applied', head, follows }

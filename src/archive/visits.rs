@@ -7,14 +7,14 @@ use crate::model::ids::UserKey;
 
 pub struct Visit {
     pub user: UserKey,
-    /// Changes with each enrolment, so that a visit which found nothing cannot undo a later one.
+    /// Changes with each enrolment, so that the end of a visit cannot cancel a later enrolment.
     stamp: i64,
 }
 
 impl Archive {
-    /// A user who is new to the roster is due at once.
+    /// Schedules visits to a user. The first is due at once.
     pub async fn enrol(&self, user: &UserKey) -> Result<()> {
-        let sql = "INSERT INTO threadkeep_roster VALUES ($1, $2, 0, $3)
+        let sql = "INSERT INTO threadkeep_visits VALUES ($1, $2, 0, $3)
                    ON CONFLICT (tenant, user_id) DO UPDATE SET stamp = $3";
         let parameters = of_user(user, [fastrand::i64(..).into()]);
         self.engine.run(sql, parameters).await.map(drop)
@@ -22,9 +22,9 @@ impl Archive {
 
     /// Some of the users that are due. They fall due again at `retry_at`, unless the visit ends.
     pub async fn take_visits(&self, now: u64, retry_at: u64) -> Result<Vec<Visit>> {
-        let sql = "UPDATE threadkeep_roster SET due_at = $2
+        let sql = "UPDATE threadkeep_visits SET due_at = $2
                    WHERE due_at <= $1 AND (tenant, user_id) IN
-                       (SELECT tenant, user_id FROM threadkeep_roster
+                       (SELECT tenant, user_id FROM threadkeep_visits
                         WHERE due_at <= $1 ORDER BY due_at LIMIT 8)
                    RETURNING tenant, user_id, stamp";
         let visit = |mut row: Row| {
@@ -36,15 +36,15 @@ impl Archive {
         rows.into_iter().map(visit).collect()
     }
 
-    /// With no next visit, the user leaves the roster.
+    /// With no next visit, the user is no longer visited.
     pub async fn end_visit(&self, visit: &Visit, next: Option<u64>) -> Result<()> {
         let (sql, value) = match next {
             Some(next) => (
-                "UPDATE threadkeep_roster SET due_at = $3 WHERE tenant = $1 AND user_id = $2",
+                "UPDATE threadkeep_visits SET due_at = $3 WHERE tenant = $1 AND user_id = $2",
                 next as i64,
             ),
             None => (
-                "DELETE FROM threadkeep_roster WHERE tenant = $1 AND user_id = $2 AND stamp = $3",
+                "DELETE FROM threadkeep_visits WHERE tenant = $1 AND user_id = $2 AND stamp = $3",
                 visit.stamp,
             ),
         };
@@ -52,8 +52,9 @@ impl Archive {
         self.engine.run(sql, parameters).await.map(drop)
     }
 
+    /// Cancels all visits to a user.
     pub async fn strike_off(&self, user: &UserKey) -> Result<()> {
-        let sql = "DELETE FROM threadkeep_roster WHERE tenant = $1 AND user_id = $2";
+        let sql = "DELETE FROM threadkeep_visits WHERE tenant = $1 AND user_id = $2";
         self.engine.run(sql, of_user(user, [])).await.map(drop)
     }
 }

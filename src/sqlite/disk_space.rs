@@ -1,8 +1,8 @@
 //! Keeps deletes possible on a full disk.
 //!
 //! A commit goes to the log, and the database file grows only later, at a checkpoint. If there is
-//! no room by then, the log can never be reused and every write fails, deletes too. So the file
-//! gets its room before each commit.
+//! no space by then, the log can never be reused and every write fails, deletes too. So the file
+//! is grown before each commit.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -28,7 +28,7 @@ pub fn reserve(connection: &Connection, file: &File) -> Result<()> {
 }
 
 fn pad(mut file: &File, needed: u64) -> io::Result<()> {
-    // A write that finds too little room still takes what there is, which may be enough.
+    // A write that finds too little space still takes what there is, which may be enough.
     while file.metadata()?.len() < needed {
         if file.write(&vec![0; STEP_BYTES])? == 0 {
             return Err(ErrorKind::StorageFull.into());

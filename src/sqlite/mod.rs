@@ -1,18 +1,22 @@
 //! One SQLite connection on its own thread. Writes that wait together share a transaction, and
 //! so one sync; none is answered before that sync.
 
+mod disk_space;
+mod scrub;
+
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::oneshot;
 
-use super::{room, scrub};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
+use crate::migrate::Migrate;
 use crate::model::head::{FORMAT, check_format};
 
 const SETTINGS: &str = "
@@ -59,23 +63,20 @@ impl Drop for Worker {
     }
 }
 
+/// The file that a `sqlite://PATH` URL names.
+pub fn path_in(url: &str) -> Option<&str> {
+    let path = url.trim().strip_prefix("sqlite:")?;
+    (!path.trim_matches('/').is_empty()).then(|| path.strip_prefix("//").unwrap_or(path))
+}
+
+pub fn is_url(url: &str) -> bool {
+    path_in(url).is_some() || url.trim().starts_with("memory:")
+}
+
 impl Database {
-    /// Opens `sqlite://PATH` or `memory:`, for this process alone.
-    pub fn open(url: &str) -> Result<Self> {
-        Self::start(url, true)
-    }
-
-    /// Opens a file that other replicas on this host may use too.
-    pub fn open_shared(url: &str) -> Result<Self> {
-        Self::start(url, false)
-    }
-
-    pub fn path_in(url: &str) -> Option<&str> {
-        (url.strip_prefix("sqlite:")).map(|path| path.strip_prefix("//").unwrap_or(path))
-    }
-
-    fn start(url: &str, is_exclusive: bool) -> Result<Self> {
-        let path = Self::path_in(url);
+    /// Opens `sqlite://PATH` or `memory:`. Unless `is_exclusive`, other replicas may open it too.
+    pub fn open(url: &str, is_exclusive: bool) -> Result<Self> {
+        let path = path_in(url);
         let cannot_open = |cause: &dyn std::fmt::Display| {
             Error::Internal(format!("cannot open {}: {cause}", path.unwrap_or(url)))
         };
@@ -159,6 +160,38 @@ impl Database {
     }
 }
 
+#[async_trait]
+impl Migrate for Database {
+    async fn steps_done(&self, part: &'static str) -> Result<i64> {
+        let count = move |db: &Connection| {
+            let sql = "SELECT count(*) FROM threadkeep_migrations WHERE part = ?";
+            let exists = db.table_exists(None, "threadkeep_migrations")?;
+            Ok(if exists {
+                db.query_one(sql, [part], |row| row.get(0))?
+            } else {
+                0
+            })
+        };
+        self.run("start", Access::Read, count).await
+    }
+
+    async fn transact(&self, sql: String) -> Result<()> {
+        let work =
+            move |db: &Connection| mark_format(db).and_then(|()| Ok(db.execute_batch(&sql)?));
+        self.run("start", Access::Write, work).await
+    }
+}
+
+fn require_known_format(db: &Connection) -> Result<()> {
+    check_format(db.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+/// Keeps older releases off the file. It never lowers the mark of a newer one.
+fn mark_format(db: &Connection) -> Result<()> {
+    require_known_format(db)?;
+    Ok(db.pragma_update(None, "user_version", FORMAT)?)
+}
+
 /// Opens a file to append. If it is new, it is private to the service's user.
 fn create(path: &Path) -> std::io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -184,13 +217,18 @@ fn lock(path: &Path) -> std::io::Result<File> {
 
 fn connect(path: Option<&str>) -> Result<Connection> {
     let connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
-    let format: i64 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    check_format(format)?;
-    connection.execute_batch(SETTINGS)?;
-    connection.set_prepared_statement_cache_capacity(64);
-    if format == 0 {
-        connection.pragma_update(None, "user_version", FORMAT)?;
+    require_known_format(&connection)?;
+    // When two replicas turn a new file to WAL mode at once, SQLite fails one without waiting.
+    let started = Instant::now();
+    while let Err(error) = connection.execute_batch(SETTINGS) {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
+            || started.elapsed().as_secs() >= 5
+        {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
+    connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }
 
@@ -241,12 +279,7 @@ fn serve(open: &Open, queue: &mpsc::Receiver<Box<dyn Job>>) {
         let mut outcome = Ok(());
         for mut job in [first].into_iter().chain(queue.try_iter()) {
             if job.access() == Access::Write {
-                let begun = if writes.is_empty() {
-                    begin(connection)
-                } else {
-                    Ok(())
-                };
-                outcome = begun.and_then(|()| job.run(connection));
+                outcome = run_write(connection, &mut *job);
                 writes.push(job);
             } else if writes.is_empty() {
                 let outcome = job.run(connection);
@@ -275,25 +308,27 @@ fn finish_batch(open: &Open, writes: Vec<Box<dyn Job>>, outcome: Result<()>) {
     // One job's failure, such as a message too large for the disk, must not fail the rest.
     let run_singly = is_full || (outcome.is_err() && writes.len() > 1);
     for mut job in writes {
-        let outcome = match run_singly {
-            true => {
-                let begun = room::reuse_log(connection).and_then(|()| begin(connection));
-                end(open, begun.and_then(|()| job.run(connection)))
-            }
-            false => outcome.clone(),
+        let outcome = if run_singly {
+            let reused = disk_space::reuse_log(connection);
+            end(open, reused.and_then(|()| run_write(connection, &mut *job)))
+        } else {
+            outcome.clone()
         };
         job.finish(outcome);
     }
 }
 
-fn begin(connection: &Connection) -> Result<()> {
-    connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-    Ok(())
+/// Runs a job in the open transaction, or in a new one.
+fn run_write(connection: &Connection, job: &mut dyn Job) -> Result<()> {
+    if connection.is_autocommit() {
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
+    }
+    job.run(connection)
 }
 
 fn end(Open { connection, file }: &Open, outcome: Result<()>) -> Result<()> {
     let outcome = outcome.and_then(|()| {
-        (file.iter()).try_for_each(|file| room::reserve(connection, file))?;
+        (file.iter()).try_for_each(|file| disk_space::reserve(connection, file))?;
         connection.prepare_cached("COMMIT")?.execute([])?;
         Ok(())
     });
@@ -307,12 +342,12 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         let extended = error.sqlite_error().map(|error| error.extended_code);
         // A quota or a file size limit comes as a failed write rather than as a full disk.
-        let no_room = [
+        let no_space = [
             rusqlite::ffi::SQLITE_IOERR_WRITE,
             rusqlite::ffi::SQLITE_IOERR_SHMSIZE,
         ];
         if error.sqlite_error_code() == Some(ErrorCode::DiskFull)
-            || extended.is_some_and(|code| no_room.contains(&code.get()))
+            || extended.is_some_and(|code| no_space.contains(&code.get()))
         {
             return Self::StoreFull(format!("SQLite: {error}"));
         }

@@ -9,7 +9,6 @@ use std::ops::Range;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::error::{Error, Result};
-use crate::model::head::FORMAT;
 
 /// Takes a millisecond or two to look through, and is a multiple of every page size.
 pub const STEP_BYTES: u64 = 2 << 20;
@@ -37,7 +36,7 @@ pub fn wipe(db: &Connection, mut file: &File, offset: u64) -> Result<bool> {
         }
         file.sync_data().map_err(failed)?;
         // Pages in a cache could bring the bytes back. A write makes other processes drop theirs.
-        lock.pragma_update(None, "user_version", FORMAT)?;
+        super::mark_format(&lock)?;
         lock.commit()?;
         db.execute_batch("PRAGMA shrink_memory")?;
     }

@@ -1,0 +1,38 @@
+//! How a read names a part of a transcript, or of a user's list of sessions.
+
+use bytes::Bytes;
+
+use crate::error::Result;
+use crate::model::entry::Seq;
+use crate::model::head::Head;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Side {
+    Before(Seq),
+    After(Seq),
+}
+
+/// A place in a user's list, which runs from the greatest position down.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub active_at: u64,
+    pub id: String,
+}
+
+pub struct Listed {
+    pub position: Position,
+    pub head: Head,
+    pub record: Bytes,
+}
+
+impl Listed {
+    pub fn decode(id: String, head: &[u8], record: Bytes) -> Result<Self> {
+        let head = Head::decode(head)?;
+        let active_at = head.active_at;
+        Ok(Self {
+            position: Position { active_at, id },
+            head,
+            record,
+        })
+    }
+}
