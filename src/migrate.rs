@@ -35,10 +35,55 @@ pub trait Migrate: Sync {
                 other => return other,
             }
         }
-        let newer =
-            format!("the {part}'s tables were written by a newer threadkeep; upgrade this one");
-        (done as usize == steps.len())
-            .then_some(())
-            .ok_or(Error::NewerFormat(newer))
+        let newer = || format!("the {part}'s tables are from a newer threadkeep; upgrade this one");
+        let is_ours = done as usize == steps.len();
+        (is_ours.then_some(())).ok_or_else(|| Error::NewerFormat(newer()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sqlite::{Access, Database};
+
+    fn steps(tables: &[&str]) -> Vec<String> {
+        Vec::from_iter(
+            tables
+                .iter()
+                .map(|name| format!("CREATE TABLE {name} (n);")),
+        )
+    }
+
+    #[tokio::test]
+    async fn a_step_that_stops_halfway_leaves_nothing_and_runs_again() {
+        let database = Database::open("memory:", true).unwrap();
+        let mut broken = steps(&["a", "b"]);
+        broken[1] += "SELECT missing;";
+        let said = database
+            .migrate("store", &broken)
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            said.contains("step 2") && said.contains("missing"),
+            "{said}"
+        );
+        database
+            .migrate("store", &steps(&["a", "b"]))
+            .await
+            .unwrap();
+        let older = database.migrate("store", &steps(&["a"])).await;
+        assert!(matches!(older, Err(Error::NewerFormat(_))));
+    }
+
+    #[tokio::test]
+    async fn parts_share_a_database_and_racing_replicas_run_each_step_once() {
+        let database = Database::open("memory:", true).unwrap();
+        let (store, archive) = (steps(&["a", "b"]), steps(&["c"]));
+        let parts = [("store", &store), ("store", &store), ("archive", &archive)];
+        let starts = parts.map(|(part, steps)| database.migrate(part, steps));
+        futures_util::future::try_join_all(starts).await.unwrap();
+        let read = |db: &rusqlite::Connection| Ok(db.execute_batch("SELECT * FROM a, b, c")?);
+        database.run("test", Access::Read, read).await.unwrap();
     }
 }

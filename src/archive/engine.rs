@@ -49,27 +49,21 @@ impl From<&str> for Value {
 /// Gives its columns from left to right.
 pub struct Row(pub std::vec::IntoIter<Value>);
 
+macro_rules! next_column {
+    ($name:ident, $kind:ident, $type:ty) => {
+        pub fn $name(&mut self) -> Result<$type> {
+            match self.0.next() {
+                Some(Value::$kind(value)) => Ok(value),
+                _ => Err(Error::damaged("archive row")),
+            }
+        }
+    };
+}
+
 impl Row {
-    pub fn number(&mut self) -> Result<i64> {
-        match self.0.next() {
-            Some(Value::Number(number)) => Ok(number),
-            _ => Err(Error::damaged("archive row")),
-        }
-    }
-
-    pub fn text(&mut self) -> Result<String> {
-        match self.0.next() {
-            Some(Value::Text(text)) => Ok(text),
-            _ => Err(Error::damaged("archive row")),
-        }
-    }
-
-    pub fn bytes(&mut self) -> Result<Bytes> {
-        match self.0.next() {
-            Some(Value::Bytes(bytes)) => Ok(bytes),
-            _ => Err(Error::damaged("archive row")),
-        }
-    }
+    next_column!(number, Number, i64);
+    next_column!(text, Text, String);
+    next_column!(bytes, Bytes, Bytes);
 }
 
 /// The steps that make the tables, each `{name}` in them replaced by a dialect's own words.

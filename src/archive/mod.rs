@@ -136,3 +136,36 @@ impl Row {
         Ok(UserKey { tenant, id })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_two_urls_say_where_the_archive_is() {
+        crate::install_tls();
+        for (url, store_url, idle_seconds, expected) in [
+            ("", "memory:", 60, "with the store"),
+            ("", "redis://h", 0, "with the store"),
+            ("", "redis://h", 60, "refused"),
+            ("sqlite://./a.db", " sqlite:a.db", 0, "with the store"),
+            ("sqlite://b.db", "sqlite://a.db", 0, "file"),
+            ("sqlite://b.db", "redis://h", 60, "file"),
+            ("postgresql://h/d", "memory:", 0, "server"),
+            ("sqlite://", "redis://h", 0, "refused"),
+            ("memory:", "memory:", 0, "refused"),
+        ] {
+            let settings = Settings {
+                url: url.into(),
+                after_idle_seconds: NonZeroU32::new(idle_seconds),
+            };
+            let found = match place(&settings, store_url) {
+                Ok(Place::WithStore) => "with the store",
+                Ok(Place::File(_)) => "file",
+                Ok(Place::Server(_)) => "server",
+                Err(_) => "refused",
+            };
+            assert_eq!(found, expected, "{url} beside {store_url}");
+        }
+    }
+}

@@ -92,7 +92,8 @@ impl Migrate for Postgres {
 
     async fn transact(&self, sql: String) -> Result<()> {
         // One batch is one transaction, and replicas that start together take turns.
-        let batch = format!("SELECT pg_advisory_xact_lock(hashtext('threadkeep')); {sql}");
+        let lock = "SELECT pg_advisory_xact_lock(hashtext('threadkeep'))";
+        let batch = format!("SET LOCAL client_min_messages = warning; {lock}; {sql}");
         Ok(self.connection().await?.batch_execute(&batch).await?)
     }
 }

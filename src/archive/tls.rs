@@ -95,3 +95,26 @@ impl ServerCertVerifier for AnyCertificate {
         self.0.supported_schemes()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn libpqs_tls_parameters_become_ones_that_the_client_knows() {
+        crate::install_tls();
+        let rewritten = |query| take_from(&format!("postgres://h/d?{query}")).map(|(url, _)| url);
+        for (query, kept) in [
+            ("sslmode=allow&port=1", "port=1"),
+            ("sslmode=require", "sslmode=require"),
+            ("port=1&sslmode=verify-full", "sslmode=require&port=1"),
+            ("sslrootcert=system", "sslmode=require"),
+        ] {
+            assert_eq!(rewritten(query).unwrap(), format!("postgres://h/d?{kept}"));
+        }
+        let said = rewritten("sslrootcert=no%20such.pem")
+            .unwrap_err()
+            .to_string();
+        assert!(said.contains("no such.pem"), "{said}");
+    }
+}

@@ -130,3 +130,41 @@ pub fn check_format(found: i64) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As format 1 wrote it.
+    const OLD: &[u8] = b"\x01AAAAAAAABBBBBBBB\0\0\0\x03\0\0\0\x04\0\0\0\0\0\0\x05\0\0\0\0\0\0\x06\
+        \0\0\0\0\0\0\x07\0\0\0\0\0\0\0\x08\0\0\0\0\0\0\x09\0\0\0\x0a\0\x0b\x0c\x01";
+
+    #[test]
+    fn a_head_of_format_1_is_read_and_then_written_in_ours() {
+        let head = Head::decode(OLD).unwrap();
+        assert_eq!(head.version, OpId(u64::from_be_bytes(*b"BBBBBBBB")));
+        assert_eq!(
+            (head.count, head.last_seq, head.tokens, head.bytes),
+            (3, 4, 5, 6)
+        );
+        assert_eq!(
+            (head.written_at, head.active_at, head.expires_at),
+            (7, 8, 9)
+        );
+        assert_eq!((head.life.seconds, head.life.grace_ms), (10, 11));
+        assert_eq!((head.duties, head.has_given_ids), (Duties(12), true));
+        let new = head.encode();
+        assert_eq!((new[0], &new[1..OLD.len()]), (FORMAT, &OLD[1..]));
+        assert_eq!(Head::decode(&new).unwrap(), head);
+    }
+
+    #[test]
+    fn a_head_that_is_cut_or_too_long_or_newer_is_refused() {
+        assert!((0..OLD.len()).all(|cut| Head::decode(&OLD[..cut]).is_err()));
+        assert!(Head::decode(&[Head::default().encode(), vec![0]].concat()).is_err());
+        assert!(matches!(
+            Head::decode(&[FORMAT + 1]),
+            Err(Error::NewerFormat(_))
+        ));
+    }
+}

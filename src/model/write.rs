@@ -109,34 +109,23 @@ impl Write {
     /// The appended entries as they are stored, given the head that this write led to.
     pub fn appended(&self, head: &Head) -> impl Iterator<Item = Entry> {
         let (op, micros) = (self.op.id, head.written_at);
+        let stamp = move |seq| Stamp { seq, op, micros };
         let seqs = head.last_seq - self.append.len() as Seq..head.last_seq;
-        let stamps = seqs.map(move |before| Stamp {
-            seq: before + 1,
-            op,
-            micros,
-        });
-        (self.append.iter().zip(stamps)).map(|(draft, stamp)| draft.stamped(stamp))
+        (self.append.iter().zip(seqs)).map(move |(draft, before)| draft.stamped(stamp(before + 1)))
     }
 }
 
 impl Head {
     /// The rules of a write at the time `now`, which `write.lua` repeats inside Redis. The store has
-    /// looked up the live `receipt` of the write's name, and the seqs that have `taken` its ids.
-    pub fn apply(
-        self,
-        write: &Write,
-        now: u64,
-        receipt: Option<Vec<u8>>,
-        taken: &[Seq],
-    ) -> Written {
+    /// looked up the value `held` under its receipt's name, and the seqs that have `taken` its ids.
+    pub fn apply(self, write: &Write, now: u64, held: Option<Vec<u8>>, taken: &[Seq]) -> Written {
         let (mut head, growth, removal) = (self, write.growth(), write.removal());
         let is_removed = |seq| removal.is_some_and(|gone| (gone.first..=gone.last).contains(seq));
         let passes = |total: u64, more: i64, limit: u64| more > 0 && total + more as u64 > limit;
-        if let Some(value) = receipt {
+        let is_barred = head.duties.in_transit() && write.guard.epoch.is_none();
+        if let Some(value) = held {
             return Written::Repeated { head, value };
-        } else if !write.guard.admits(&head)
-            || head.duties.in_transit() && write.guard.epoch.is_none()
-        {
+        } else if is_barred || !write.guard.admits(&head) {
             return Written::Conflict;
         } else if !taken.iter().all(is_removed) {
             return Written::KnownId;
@@ -223,4 +212,167 @@ pub enum Written {
     KnownId,
     /// The session would grow past `max_messages` or `max_bytes`.
     Full,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::entry::Fields;
+
+    const NOW: u64 = 1_000_000;
+    const OP: OpId = OpId(77);
+
+    fn head() -> Head {
+        Head {
+            epoch: OpId(1),
+            version: OpId(2),
+            count: 2,
+            last_seq: 5,
+            bytes: 4,
+            written_at: 900,
+            expires_at: NOW + 1,
+            life: Life {
+                seconds: 60,
+                grace_ms: 500,
+            },
+            has_given_ids: true,
+            ..Head::default()
+        }
+    }
+
+    fn draft(message: &str) -> Draft {
+        Draft::new(Fields {
+            message,
+            tokens: 3,
+            ..Fields::default()
+        })
+    }
+
+    fn append(count: usize) -> Write {
+        Write {
+            op: Op {
+                id: OP,
+                micros: 800,
+            },
+            guard: Guard::default(),
+            receipt: None,
+            rewrite: None,
+            append: vec![draft("{}"); count],
+            background: false,
+            max_messages: 4,
+            max_bytes: 100,
+        }
+    }
+
+    fn removing(first: Seq, count: u32) -> Write {
+        let remove = Some(Removal {
+            first,
+            last: 5,
+            count,
+            given_ids: Vec::new(),
+        });
+        let rewrite = Rewrite {
+            life: head().life,
+            remove,
+            ..Rewrite::default()
+        };
+        Write {
+            rewrite: Some(rewrite),
+            ..append(0)
+        }
+    }
+
+    fn applied(write: &Write) -> Head {
+        match head().apply(write, NOW, None, &[]) {
+            Written::Applied {
+                head,
+                follows: OpId(2),
+            } => head,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn an_append_keeps_the_epoch_and_its_stamps_never_go_back() {
+        let new = applied(&append(2));
+        assert_eq!(
+            (new.epoch, new.version, new.count, new.tokens),
+            (OpId(1), OP, 4, 6)
+        );
+        assert_eq!((new.active_at, new.expires_at), (800, NOW + 60_500));
+        let stamps = Vec::from_iter(
+            append(2)
+                .appended(&new)
+                .map(|it| (it.seq, it.stamp().micros)),
+        );
+        assert_eq!(stamps, [(6, 900), (7, 900)]);
+    }
+
+    #[test]
+    fn refusals_come_in_the_order_repeat_conflict_known_id_full() {
+        let (head, mut write, value) = (head(), append(3), vec![1]);
+        write.guard.version = Some(OpId(9));
+        let repeated = head.apply(&write, NOW, Some(value.clone()), &[4]);
+        assert_eq!(repeated, Written::Repeated { head, value });
+        assert_eq!(head.apply(&write, NOW, None, &[4]), Written::Conflict);
+        write.guard = Guard::exactly(&head);
+        assert_eq!(head.apply(&write, NOW, None, &[4]), Written::KnownId);
+        assert_eq!(head.apply(&write, NOW, None, &[]), Written::Full);
+    }
+
+    #[test]
+    fn a_removal_frees_its_ids_and_passes_any_limit() {
+        let write = Write {
+            max_messages: 0,
+            ..removing(5, 1)
+        };
+        assert!(matches!(
+            head().apply(&write, NOW, None, &[5]),
+            Written::Applied { .. }
+        ));
+        assert_eq!(head().apply(&write, NOW, None, &[4]), Written::KnownId);
+        assert!(applied(&write).has_given_ids);
+        assert!(!applied(&removing(1, 2)).has_given_ids);
+    }
+
+    #[test]
+    fn background_work_moves_the_expiry_only_with_a_new_ttl() {
+        let with_life = |seconds, grace_ms| {
+            let mut write = Write {
+                background: true,
+                ..removing(5, 1)
+            };
+            write.rewrite.as_mut().unwrap().life = Life { seconds, grace_ms };
+            applied(&write)
+        };
+        let new = with_life(60, 100);
+        assert_eq!(
+            (new.epoch, new.version, new.expires_at),
+            (OP, OpId(2), NOW + 1)
+        );
+        assert_eq!(with_life(1, 100).expires_at, NOW + 1100);
+        assert_eq!(with_life(0, 0).expiry(), None);
+    }
+
+    #[test]
+    fn chunks_end_at_a_thousand_entries_or_once_they_pass_a_mebibyte() {
+        let sizes = |count, bytes| {
+            let stamp = Stamp {
+                seq: 1,
+                op: OP,
+                micros: 0,
+            };
+            let entries = vec![draft(&"x".repeat(bytes)).stamped(stamp); count];
+            let image = Image {
+                head: head(),
+                record: Bytes::new(),
+                entries,
+            };
+            Vec::from_iter(image.chunks().map(<[_]>::len))
+        };
+        assert_eq!(sizes(2001, 1), [1000, 1000, 1]);
+        assert_eq!(sizes(3, 600_000), [2, 1]);
+        assert_eq!(sizes(2, 2 << 20), [1, 1]);
+        assert!(sizes(0, 1).is_empty());
+    }
 }

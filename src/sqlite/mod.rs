@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, ffi};
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Result};
@@ -43,10 +43,19 @@ pub enum Access {
 pub struct Database(Arc<Worker>);
 
 struct Worker {
-    jobs: Option<mpsc::Sender<Box<dyn Job>>>,
+    jobs: Option<mpsc::Sender<(Access, Job)>>,
     thread: Option<JoinHandle<()>>,
     /// The file, open to overwrite. Like the other handle, it is closed after the connection.
     to_scrub: Option<Arc<File>>,
+}
+
+/// Is told to run, perhaps twice, and then to finish.
+type Job = Box<dyn FnMut(Order<'_>) -> Result<()> + Send>;
+
+enum Order<'a> {
+    Run(&'a Connection),
+    /// With the outcome of the job's last run, or of its commit.
+    Finish(Result<()>),
 }
 
 /// In this order: closing any handle of the file drops SQLite's locks on it.
@@ -144,15 +153,18 @@ impl Database {
     ) -> Result<T> {
         let started = Instant::now();
         let (reply, answer) = oneshot::channel();
-        let job = Box::new(Pending {
-            access,
-            work,
-            then,
-            value: None,
-            reply,
+        let (mut value, mut ending) = (None, Some((then, reply)));
+        let job: Job = Box::new(move |order| match order {
+            Order::Run(connection) => work(connection).map(|made| value = Some(made)),
+            Order::Finish(outcome) => {
+                let (then, reply) = ending.take().expect("a job finishes once");
+                let outcome = outcome.map(|()| value.take().expect("the job ran"));
+                let _ = reply.send(outcome.inspect(then));
+                Ok(())
+            }
         });
         // If the thread is gone, so is `reply`, and that is reported below.
-        let _ = self.0.jobs.as_ref().map(|jobs| jobs.send(job));
+        let _ = self.0.jobs.as_ref().map(|jobs| jobs.send((access, job)));
         let stopped = || Err(Error::Unavailable("the database has stopped".into()));
         let outcome = answer.await.unwrap_or_else(|_| stopped());
         METRICS.store_call(operation, started, &outcome);
@@ -166,11 +178,8 @@ impl Migrate for Database {
         let count = move |db: &Connection| {
             let sql = "SELECT count(*) FROM threadkeep_migrations WHERE part = ?";
             let exists = db.table_exists(None, "threadkeep_migrations")?;
-            Ok(if exists {
-                db.query_one(sql, [part], |row| row.get(0))?
-            } else {
-                0
-            })
+            let count = exists.then(|| db.query_one(sql, [part], |row| row.get(0)));
+            Ok(count.unwrap_or(Ok(0))?)
         };
         self.run("start", Access::Read, count).await
     }
@@ -221,9 +230,8 @@ fn connect(path: Option<&str>) -> Result<Connection> {
     // When two replicas turn a new file to WAL mode at once, SQLite fails one without waiting.
     let started = Instant::now();
     while let Err(error) = connection.execute_batch(SETTINGS) {
-        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy)
-            || started.elapsed().as_secs() >= 5
-        {
+        let is_busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        if !is_busy || started.elapsed() > Duration::from_secs(5) {
             return Err(error.into());
         }
         std::thread::sleep(Duration::from_millis(10));
@@ -232,58 +240,20 @@ fn connect(path: Option<&str>) -> Result<Connection> {
     Ok(connection)
 }
 
-trait Job: Send {
-    fn access(&self) -> Access;
-    fn run(&mut self, connection: &Connection) -> Result<()>;
-    fn finish(self: Box<Self>, outcome: Result<()>);
-}
-
-struct Pending<T, Work, Then> {
-    access: Access,
-    work: Work,
-    then: Then,
-    value: Option<T>,
-    reply: oneshot::Sender<Result<T>>,
-}
-
-impl<T, Work, Then> Job for Pending<T, Work, Then>
-where
-    T: Send,
-    Work: Fn(&Connection) -> Result<T> + Send,
-    Then: FnOnce(&T) + Send,
-{
-    fn access(&self) -> Access {
-        self.access
-    }
-
-    fn run(&mut self, connection: &Connection) -> Result<()> {
-        self.value = Some((self.work)(connection)?);
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>, outcome: Result<()>) {
-        let Self {
-            value, then, reply, ..
-        } = *self;
-        let outcome = outcome.map(|()| value.expect("the job ran"));
-        let _ = reply.send(outcome.inspect(then));
-    }
-}
-
-fn serve(open: &Open, queue: &mpsc::Receiver<Box<dyn Job>>) {
-    let connection = &open.connection;
-    let mut reads = Vec::new();
+fn serve(open: &Open, queue: &mpsc::Receiver<(Access, Job)>) {
+    let read = |mut job: Job| {
+        let outcome = job(Order::Run(&open.connection));
+        let _ = job(Order::Finish(outcome));
+    };
     while let Ok(first) = queue.recv() {
         let started = Instant::now();
-        let mut writes = Vec::new();
-        let mut outcome = Ok(());
-        for mut job in [first].into_iter().chain(queue.try_iter()) {
-            if job.access() == Access::Write {
-                outcome = run_write(connection, &mut *job);
+        let (mut reads, mut writes, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+        for (access, mut job) in [first].into_iter().chain(queue.try_iter()) {
+            if access == Access::Write {
+                outcome = run_write(&open.connection, &mut job);
                 writes.push(job);
             } else if writes.is_empty() {
-                let outcome = job.run(connection);
-                job.finish(outcome);
+                read(job);
             } else {
                 reads.push(job);
             }
@@ -294,36 +264,30 @@ fn serve(open: &Open, queue: &mpsc::Receiver<Box<dyn Job>>) {
         if !writes.is_empty() {
             finish_batch(open, writes, outcome);
         }
-        for mut job in reads.drain(..) {
-            let outcome = job.run(connection);
-            job.finish(outcome);
-        }
+        reads.into_iter().for_each(read);
     }
 }
 
-fn finish_batch(open: &Open, writes: Vec<Box<dyn Job>>, outcome: Result<()>) {
-    let connection = &open.connection;
-    let outcome = end(open, outcome);
+fn finish_batch(open: &Open, writes: Vec<Job>, outcome: Result<()>) {
+    let (connection, mut outcome) = (&open.connection, end(open, outcome));
     let is_full = matches!(outcome, Err(Error::StoreFull(_)));
     // One job's failure, such as a message too large for the disk, must not fail the rest.
     let run_singly = is_full || (outcome.is_err() && writes.len() > 1);
     for mut job in writes {
-        let outcome = if run_singly {
+        if run_singly {
             let reused = disk_space::reuse_log(connection);
-            end(open, reused.and_then(|()| run_write(connection, &mut *job)))
-        } else {
-            outcome.clone()
-        };
-        job.finish(outcome);
+            outcome = end(open, reused.and_then(|()| run_write(connection, &mut job)));
+        }
+        let _ = job(Order::Finish(outcome.clone()));
     }
 }
 
 /// Runs a job in the open transaction, or in a new one.
-fn run_write(connection: &Connection, job: &mut dyn Job) -> Result<()> {
+fn run_write(connection: &Connection, job: &mut Job) -> Result<()> {
     if connection.is_autocommit() {
         connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
     }
-    job.run(connection)
+    job(Order::Run(connection))
 }
 
 fn end(Open { connection, file }: &Open, outcome: Result<()>) -> Result<()> {
@@ -340,17 +304,12 @@ fn end(Open { connection, file }: &Open, outcome: Result<()>) -> Result<()> {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        let extended = error.sqlite_error().map(|error| error.extended_code);
         // A quota or a file size limit comes as a failed write rather than as a full disk.
-        let no_space = [
-            rusqlite::ffi::SQLITE_IOERR_WRITE,
-            rusqlite::ffi::SQLITE_IOERR_SHMSIZE,
-        ];
-        if error.sqlite_error_code() == Some(ErrorCode::DiskFull)
-            || extended.is_some_and(|code| no_space.contains(&code.get()))
-        {
-            return Self::StoreFull(format!("SQLite: {error}"));
+        match error.sqlite_error().map(|error| error.extended_code.get()) {
+            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE | ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::StoreFull(format!("SQLite: {error}"))
+            }
+            _ => Self::Unavailable(format!("SQLite: {error}")),
         }
-        Self::Unavailable(format!("SQLite: {error}"))
     }
 }

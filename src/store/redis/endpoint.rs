@@ -32,7 +32,6 @@ pub struct Endpoint {
     /// All that follows the credentials.
     pub place: String,
     pub certificates: Option<TlsCertificates>,
-    tls: bool,
 }
 
 impl Endpoint {
@@ -56,7 +55,6 @@ impl Endpoint {
             login,
             place: place.to_owned(),
             certificates: tls.then(|| certificates(config)).transpose()?,
-            tls,
         })
     }
 
@@ -66,7 +64,7 @@ impl Endpoint {
     }
 
     pub fn node(&self, place: &str, login: &Login) -> RedisResult<ConnectionInfo> {
-        let scheme = match (self.kind, self.tls) {
+        let scheme = match (self.kind, self.certificates.is_some()) {
             (Kind::Unix, _) => "redis+unix",
             (_, true) => "rediss",
             (_, false) => "redis",
@@ -104,22 +102,16 @@ fn certificates(config: &Settings) -> Result<TlsCertificates> {
         (path.as_ref().map(std::fs::read).transpose())
             .map_err(|error| Error::invalid(format!("store.{name}: {error}")))
     };
-    let own = (
-        read("cert_file", &config.cert_file)?,
-        read("key_file", &config.key_file)?,
-    );
-    let client_tls = match own {
-        (Some(client_cert), Some(client_key)) => Some(ClientTlsConfig {
-            client_cert,
-            client_key,
-        }),
-        (None, None) => None,
-        _ => {
-            return Err(Error::invalid(
-                "set both store.cert_file and store.key_file",
-            ));
-        }
-    };
+    let cert = read("cert_file", &config.cert_file)?;
+    let key = read("key_file", &config.key_file)?;
+    if cert.is_some() != key.is_some() {
+        let cure = "set both store.cert_file and store.key_file";
+        return Err(Error::invalid(cure));
+    }
+    let client_tls = (cert.zip(key)).map(|(client_cert, client_key)| ClientTlsConfig {
+        client_cert,
+        client_key,
+    });
     Ok(TlsCertificates {
         client_tls,
         root_cert: read("ca_file", &config.ca_file)?,
@@ -141,4 +133,46 @@ pub fn connection_config() -> AsyncConnectionConfig {
     config
         .set_response_timeout(None)
         .set_pipeline_buffer_size(1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn endpoint(url: &str) -> Result<Endpoint> {
+        let mut config = crate::config::Config::load(None).unwrap().0.store;
+        config.url = url.into();
+        Endpoint::new(&config)
+    }
+
+    #[test]
+    fn the_login_is_decoded_and_kept_out_of_the_address() {
+        for (url, user, password, address) in [
+            ("redis://h:1/2", None, None, "h:1/2"),
+            ("redis://pw@h", None, Some("pw"), "h"),
+            (
+                "rediss+cluster://a%20b:p@/#:%40@h,i",
+                Some("a b"),
+                Some("p@/#:@"),
+                "h,i",
+            ),
+            (
+                "redis+sentinel://h/name?sentinel_password=pw",
+                None,
+                None,
+                "h/name",
+            ),
+            ("redis+unix:///run/a@b.sock", None, None, "/run/a@b.sock"),
+        ] {
+            let endpoint = endpoint(url).unwrap();
+            let login = &endpoint.login;
+            assert_eq!(
+                (login.user.as_deref(), login.password.as_deref()),
+                (user, password)
+            );
+            assert_eq!(endpoint.address(), address);
+            assert_eq!(endpoint.certificates.is_some(), url.starts_with("rediss"));
+        }
+        assert!(endpoint("redis:h").is_err() && endpoint("redis+other://h").is_err());
+    }
 }

@@ -112,3 +112,25 @@ impl<'a> Keys<'a> {
         call
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log(tenant: &str, user: &str, session: &str) -> String {
+        let (tenant, id) = (tenant.into(), user.into());
+        Keys::of_session("p:", &UserKey { tenant, id }.session(session)).log()
+    }
+
+    #[test]
+    fn no_id_can_end_the_hash_tag_or_pass_for_another_owner() {
+        assert_eq!(log("t", "ada", "a}:b"), "p:{t:ada}:log:a}:b");
+        assert_eq!(log("t:a", "{b}%é", "c"), "p:{t%3Aa:%7Bb%7D%25%C3%A9}:log:c");
+        assert_ne!(log("t:a", "b", "c"), log("t", "a:b", "c"));
+    }
+
+    #[test]
+    fn each_anonymous_session_has_its_own_hash_tag() {
+        assert_eq!(log("t", "anonymous", "c"), "p:{t:anonymous:c}:log:c");
+    }
+}

@@ -4,13 +4,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
 use parking_lot::RwLock;
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
 use super::endpoint::Endpoint;
-use super::pool::{Connection, Distributed, Pool};
+use super::pool::{Distributed, Lazy, Pool};
 use super::scripts::Sending;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
@@ -20,10 +18,6 @@ use crate::store::Settings;
 pub const BULK_BYTES: usize = 256 * 1024;
 const ATTEMPTS: u32 = 4;
 const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(200);
-
-/// A connection that is made on first use. All waiting callers share one attempt, so it goes on
-/// when the caller that began it reaches its deadline.
-type Lazy = Shared<BoxFuture<'static, RedisResult<Connection>>>;
 
 pub struct Link {
     pool: Pool,
@@ -41,7 +35,7 @@ impl Link {
         let refusal = |error| Error::invalid(format!("store.url: {error}"));
         let pool = Pool::new(endpoint, config).map_err(refusal)?;
         Ok(Arc::new(Self {
-            shared: RwLock::new((connect(&pool), Instant::now())),
+            shared: RwLock::new((pool.connect(), Instant::now())),
             pool,
             timeout: config.timeout(),
             address,
@@ -54,7 +48,8 @@ impl Link {
         let link = Arc::downgrade(self);
         tokio::spawn(async move {
             while let Some(link) = link.upgrade()
-                && let Some(Distributed::Sentinel(sentinels)) = link.pool.distributed()
+                && let Pool::Distributed(pool) = &link.pool
+                && let Distributed::Sentinel(sentinels) = pool.manager()
             {
                 if let Some(primary) = sentinels.new_primary().await {
                     tracing::warn!(primary, "Sentinel names a new primary");
@@ -126,13 +121,8 @@ impl Link {
 
     async fn send_shared(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
         let (shared, since) = self.shared.read().clone();
-        let outcome = match shared.await {
-            Ok(mut connection) => connection.send(commands).await,
-            Err(error) => {
-                self.replace_shared(since);
-                return Err(error);
-            }
-        };
+        let mut connection = shared.await.inspect_err(|_| self.replace_shared(since))?;
+        let outcome = connection.send(commands).await;
         if outcome.as_ref().is_err_and(needs_new_connection) {
             self.replace_shared(since);
         }
@@ -151,14 +141,15 @@ impl Link {
     fn replace_shared(&self, trusted_since: Instant) {
         let mut shared = self.shared.write();
         if shared.1 <= trusted_since {
-            *shared = (connect(&self.pool), Instant::now());
+            *shared = (self.pool.connect(), Instant::now());
         }
     }
 
     /// Renews connections after a call that began at `started` timed out: its server may be gone.
     fn reconnect_after_timeout(self: &Arc<Self>, started: Instant) {
         self.pool.close_idle();
-        if !matches!(self.pool.distributed(), Some(Distributed::Cluster(_))) {
+        let is_cluster = |servers: &_| matches!(servers, &Distributed::Cluster(_));
+        if !matches!(&self.pool, Pool::Distributed(pool) if is_cluster(pool.manager())) {
             return self.replace_shared(started);
         }
         // Connecting to a Cluster waits for its silent node. Until that is over, the old
@@ -166,7 +157,7 @@ impl Link {
         let mut shared = self.shared.write();
         if shared.1 <= started {
             shared.1 = Instant::now();
-            let (link, next) = (self.clone(), connect(&self.pool));
+            let (link, next) = (self.clone(), self.pool.connect());
             tokio::spawn(async move {
                 if next.clone().await.is_ok() {
                     *link.shared.write() = (next, Instant::now());
@@ -179,10 +170,6 @@ impl Link {
         self.replace_shared(Instant::now());
         self.pool.close_idle();
     }
-}
-
-fn connect(pool: &Pool) -> Lazy {
-    pool.clone().connect().boxed().shared()
 }
 
 pub fn parse<T: redis::FromRedisValue>(reply: Value) -> Result<T> {
@@ -199,9 +186,7 @@ fn says(error: &RedisError, code: &str) -> bool {
 }
 
 fn classify(error: RedisError) -> Error {
-    let newer = error
-        .detail()
-        .and_then(|text| text.split_once("NEWERFORMAT "));
+    let newer = (error.detail()).and_then(|text| text.split_once("NEWERFORMAT "));
     let format = newer.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
     if let Some(Err(refusal)) = format.map(crate::model::head::check_format) {
         return refusal;
@@ -215,5 +200,42 @@ fn classify(error: RedisError) -> Error {
         let text = error.to_string();
         let cause = text.split(", with args").next().unwrap_or_default();
         Error::Unavailable(format!("Redis: {cause}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply(text: &str) -> RedisError {
+        let reply = redis::parse_redis_value(format!("-{text}\r\n").as_bytes());
+        reply.and_then(Value::extract_error).unwrap_err()
+    }
+
+    #[test]
+    fn errors_are_told_apart_in_the_forms_of_old_and_new_redis() {
+        for (text, code) in [
+            ("OOM command not allowed", "store_full"),
+            (
+                "ERR Error running script: -OOM command not allowed",
+                "store_full",
+            ),
+            ("MISCONF Errors writing to the AOF file", "store_full"),
+            (
+                "ERR user_script:7: NEWERFORMAT 200 script: 1f",
+                "newer_format",
+            ),
+            ("LOADING the dataset", "store_unavailable"),
+        ] {
+            assert_eq!(classify(reply(text)).status_and_code().1, code, "{text}");
+            assert!(!needs_new_connection(&reply(text)), "{text}");
+        }
+        assert!(needs_new_connection(&reply("READONLY You can't write")));
+    }
+
+    #[test]
+    fn an_error_never_quotes_a_commands_arguments() {
+        let error = reply("ERR unknown command 'EVAL', with args beginning with: 'secret'");
+        assert!(!classify(error).to_string().contains("secret"));
     }
 }

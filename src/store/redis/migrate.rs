@@ -1,7 +1,7 @@
 //! Brings Redis up to our format. The `format` key keeps older releases out, so no head is written
 //! until it is raised. Old heads stay as they are until their session's next write.
 
-use std::sync::Weak;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -24,18 +24,21 @@ impl RedisStore {
         check_format(found).map(|()| self.is_migrated.store(true, Relaxed))
     }
 
+    /// For a Redis that took no write at the start. Reads are served meanwhile.
+    pub(super) fn migrate_later(self: &Arc<Self>) {
+        let store = Arc::downgrade(self);
+        tokio::spawn(async move {
+            while let Some(store) = store.upgrade()
+                && let Err(error) = store.migrate().await
+            {
+                tracing::warn!(%error, "no write is taken until Redis is migrated");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        });
+    }
+
     pub(super) fn require_migrated(&self) -> Result<()> {
         let refusal = || Error::StoreFull("Redis could not store the new format's mark".into());
         (self.is_migrated.load(Relaxed).then_some(())).ok_or_else(refusal)
-    }
-}
-
-/// For a Redis that took no write at the start. Reads are served meanwhile.
-pub async fn keep_trying(store: Weak<RedisStore>) {
-    while let Some(store) = store.upgrade()
-        && let Err(error) = store.migrate().await
-    {
-        tracing::warn!(%error, "no write is taken until Redis is migrated");
-        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

@@ -54,9 +54,7 @@ impl RedisStore {
         let store = Arc::new(Self::new(config)?);
         store.link.follow_failovers();
         match store.migrate().await {
-            Err(Error::StoreFull(_)) => {
-                drop(tokio::spawn(migrate::keep_trying(Arc::downgrade(&store))))
-            }
+            Err(Error::StoreFull(_)) => store.migrate_later(),
             Err(Error::Unavailable(cause)) => {
                 let what = format!("cannot use Redis at {}", store.link.address);
                 return Err(Error::Internal(format!("{what}: {cause}")));
@@ -109,9 +107,8 @@ impl Store for RedisStore {
 
     async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
         let seqs: Vec<Seq> = self.run("locate", &scripts::LOCATE, key, ids).await?;
-        Ok(Vec::from_iter(
-            seqs.into_iter().map(|seq| (seq != 0).then_some(seq)),
-        ))
+        let found = |seq| (seq != 0).then_some(seq);
+        Ok(seqs.into_iter().map(found).collect())
     }
 
     async fn write(&self, key: &SessionKey, write: Write) -> Result<Written> {

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use deadpool::managed::{self, Manager, Metrics, Object, PoolError, RecycleResult};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::cluster_async::ClusterConnection;
@@ -33,6 +35,10 @@ impl Connection {
     }
 }
 
+/// A connection that is made on first use. All waiting callers share one attempt, so it goes on
+/// when the caller that began it reaches its deadline.
+pub type Lazy = Shared<BoxFuture<'static, RedisResult<Connection>>>;
+
 #[derive(Clone)]
 pub enum Pool {
     Standalone(deadpool_redis::Pool),
@@ -42,7 +48,7 @@ pub enum Pool {
 /// What deadpool-redis's own pools cannot serve. Its Cluster manager takes no CA, connection
 /// deadline or `TCP_NODELAY`, and its Sentinel manager has the faults that `sentinel.rs` names.
 pub enum Distributed {
-    Cluster(ClusterClient),
+    Cluster(Box<ClusterClient>),
     Sentinel(Box<Sentinels>),
 }
 
@@ -51,7 +57,7 @@ impl Pool {
         // One silent node out of several must leave time to use the others.
         let (patience, size) = (config.timeout() / 3, config.pool_size.get() as usize);
         let pool = match endpoint.kind {
-            Kind::Cluster => Distributed::Cluster(cluster(endpoint, patience)?),
+            Kind::Cluster => Distributed::Cluster(cluster(endpoint, patience)?.into()),
             Kind::Sentinel => Distributed::Sentinel(Sentinels::new(endpoint, patience)?.into()),
             Kind::Tcp | Kind::Unix => {
                 return Ok(Self::Standalone(build(standalone(&endpoint)?, size)));
@@ -60,19 +66,13 @@ impl Pool {
         Ok(Self::Distributed(build(pool, size)))
     }
 
-    pub fn distributed(&self) -> Option<&Distributed> {
-        match self {
-            Self::Standalone(_) => None,
-            Self::Distributed(pool) => Some(pool.manager()),
-        }
-    }
-
     /// A connection that is not the pool's to lend.
-    pub async fn connect(self) -> RedisResult<Connection> {
-        match self {
+    pub fn connect(&self) -> Lazy {
+        let connect = async |pool| match pool {
             Self::Standalone(pool) => pool.manager().create().await.map(Connection::Node),
             Self::Distributed(pool) => pool.manager().create().await,
-        }
+        };
+        connect(self.clone()).boxed().shared()
     }
 
     /// Sends on a borrowed connection, which goes back to the pool unless it has failed.

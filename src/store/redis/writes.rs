@@ -121,8 +121,7 @@ fn add_rewrite(call: &mut Cmd, rewrite: &Rewrite) {
     let (replaced, removed_ids) = ([rewrite.replace.len() as u32], [ids.len() as u32]);
     let fields = [&settings[..], &replaced, &removed, &removed_ids].concat();
     let fields = Vec::from_iter(fields.into_iter().map(u64::from));
-    let fixed = pack(REWRITE_LAYOUT, &fields);
-    call.arg(fixed).arg(&rewrite.record[..]);
+    (call.arg(pack(REWRITE_LAYOUT, &fields))).arg(&rewrite.record[..]);
     for entry in &rewrite.replace {
         call.arg(&entry.record()[..]);
     }

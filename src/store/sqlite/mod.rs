@@ -120,10 +120,7 @@ impl Store for SqliteStore {
     async fn tail(&self, key: &SessionKey, read: TailRead<'_>) -> Result<Option<Tail>> {
         let slides = |head: &Head| read.touch && head.slide_is_due(now_ms());
         let current = (self.recent.head(key)).filter(|&head| Row { id: 0, head }.is_live());
-        let unchanged = |head: &Head| {
-            read.known
-                .is_some_and(|known| Guard::exactly(known).admits(head))
-        };
+        let unchanged = |head: &Head| read.known.is_some_and(|it| Guard::exactly(it).admits(head));
         let tail = match current.filter(unchanged) {
             Some(head) => Some(Tail {
                 head,
@@ -178,11 +175,12 @@ impl Store for SqliteStore {
     async fn publish(
         &self,
         key: &SessionKey,
-        image: Image,
+        mut image: Image,
         overwrite: bool,
         receipt: Option<Receipt>,
     ) -> Result<Written> {
         let mut chunks: Vec<_> = image.chunks().map(<[Entry]>::to_vec).collect();
+        image.entries.clear();
         let (last, mut staged) = (chunks.pop().unwrap_or_default(), None);
         let stage = |staged: Option<i64>, chunk: Vec<Entry>| {
             let user = key.user.clone();
@@ -257,7 +255,7 @@ impl Store for SqliteStore {
             Scope::Session(key) => key.user.clone(),
         };
         let claim = move |db: &Connection, session: i64| {
-            let held = rows::held(db, &user, session, &receipt)?;
+            let held = rows::held(db, &user, session, Some(&receipt))?;
             if mode == Claim::Overwrite || (mode == Claim::IfAbsent && held.is_none()) {
                 writes::keep_receipt(db, &user, session, &receipt)?;
             }

@@ -86,3 +86,26 @@ impl Recent {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cursor_gives_what_followed_it_until_it_is_too_old_or_its_feed_is_forgotten() {
+        let (recent, tenant, id) = (Recent::new(), "t".into(), "ada".into());
+        let user = UserKey { tenant, id };
+        let since = |cursor: &str| recent.changes(&user, Some(cursor)).sessions;
+        let start = recent.changes(&user, None);
+        assert_eq!((start.sessions, since("nonsense-0")), (None, None));
+        assert_eq!(since(&start.cursor), Some(vec![]));
+        recent.announce(&user.session("a"));
+        let second = recent.changes(&user, None).cursor;
+        assert_eq!(since(&start.cursor), Some(vec!["a".into()]));
+        (0..FEED_LENGTH).for_each(|_| recent.announce(&user.session("b")));
+        assert_eq!(since(&start.cursor), None);
+        assert_eq!(since(&second), Some(vec!["b".into(); FEED_LENGTH]));
+        recent.forget(&user);
+        assert_eq!(since(&start.cursor), None);
+    }
+}

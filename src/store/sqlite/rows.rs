@@ -1,6 +1,7 @@
 //! Queries, and the helpers that the writes share with them.
 
 use bytes::Bytes;
+use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use crate::error::Result;
@@ -38,11 +39,7 @@ pub fn execute(db: &Connection, sql: &str, values: impl Params) -> Result<usize>
     Ok(db.prepare_cached(sql)?.execute(values)?)
 }
 
-pub fn value<T: rusqlite::types::FromSql>(
-    db: &Connection,
-    sql: &str,
-    values: impl Params,
-) -> Result<Option<T>> {
+pub fn value<T: FromSql>(db: &Connection, sql: &str, values: impl Params) -> Result<Option<T>> {
     let mut query = db.prepare_cached(sql)?;
     Ok(query.query_row(values, |row| row.get(0)).optional()?)
 }
@@ -68,26 +65,18 @@ pub fn record(db: &Connection, session: i64) -> Result<Option<Bytes>> {
 }
 
 pub fn entries(db: &Connection, row: &Row, side: Side, limit: u32) -> Result<Vec<Entry>> {
-    let last = row.head.last_seq;
     // A bound LIMIT would make SQLite plan the query again at each run.
+    let up = "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot";
+    let down = "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot DESC";
     let (sql, after, through) = match side {
-        Side::After(seq) => (
-            "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot",
-            seq,
-            last,
-        ),
-        Side::Before(seq) => (
-            "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot DESC",
-            0,
-            last.min(seq.saturating_sub(1)),
-        ),
+        Side::After(seq) => (up, seq, row.head.last_seq),
+        Side::Before(seq) => (down, 0, row.head.last_seq.min(seq.saturating_sub(1))),
     };
     let mut query = db.prepare_cached(sql)?;
     let slots = [slot(row.id, after), slot(row.id, through)];
     let records = query.query_map(slots, |row| row.get::<_, Vec<u8>>(0))?;
-    let records = records.take(limit as usize);
-    let mut entries =
-        (records.map(|record| Entry::decode(record?.into()))).collect::<Result<Vec<_>>>()?;
+    let entries = (records.take(limit as usize)).map(|record| Entry::decode(record?.into()));
+    let mut entries = entries.collect::<Result<Vec<_>>>()?;
     if matches!(side, Side::Before(_)) {
         entries.reverse();
     }
@@ -104,17 +93,18 @@ pub fn attachment(db: &Connection, session: i64, seq: Seq) -> Result<Option<Byte
     Ok(value::<Vec<u8>>(db, sql, [slot(session, seq)])?.map(Bytes::from))
 }
 
-/// The live value under a receipt's name.
+/// The live value under the name of `receipt`, if there is one.
 pub fn held(
     db: &Connection,
     user: &UserKey,
     session: i64,
-    of: &Receipt,
+    receipt: Option<&Receipt>,
 ) -> Result<Option<Vec<u8>>> {
     let sql = "SELECT value FROM receipts
                WHERE owner = ? AND session = ? AND name = ? AND expires_at > ?";
-    let values = params![owner(user), session, of.name, now_ms() as i64];
-    value(db, sql, values)
+    let now = now_ms() as i64;
+    let find = |it: &Receipt| value(db, sql, params![owner(user), session, it.name, now]);
+    receipt.map_or(Ok(None), find)
 }
 
 pub fn list(

@@ -21,7 +21,7 @@ pub fn apply(db: &Connection, key: &SessionKey, write: &Write) -> Result<Written
     let ids = write.append.iter().filter_map(|draft| draft.given_id());
     let taken = ids.filter_map(|id| rows::seq_of(db, row.id, id).transpose());
     let taken = taken.collect::<Result<Vec<_>>>()?;
-    let held = held(db, key, &row, receipt)?;
+    let held = rows::held(db, &key.user, row.id, receipt)?;
     let written = row.head.apply(write, now_ms(), held, &taken);
     if let Written::Applied { head, .. } = written {
         (write.rewrite.iter()).try_for_each(|rewrite| apply_rewrite(db, &row, rewrite))?;
@@ -30,15 +30,6 @@ pub fn apply(db: &Connection, key: &SessionKey, write: &Write) -> Result<Written
         keep_outcome(db, key, &Row { head, ..row }, receipt)?;
     }
     Ok(written)
-}
-
-fn held(
-    db: &Connection,
-    key: &SessionKey,
-    row: &Row,
-    receipt: Option<&Receipt>,
-) -> Result<Option<Vec<u8>>> {
-    receipt.map_or(Ok(None), |it| rows::held(db, &key.user, row.id, it))
 }
 
 fn apply_rewrite(db: &Connection, row: &Row, rewrite: &Rewrite) -> Result<()> {
@@ -119,7 +110,8 @@ pub fn publish(
 ) -> Result<(Written, Option<i64>)> {
     let existing = rows::find_any(db, key)?;
     if let Some(row @ Row { head, .. }) = existing.filter(Row::is_live) {
-        let repeated = held(db, key, &row, receipt)?.map(|value| Written::Repeated { head, value });
+        let held = rows::held(db, &key.user, row.id, receipt)?;
+        let repeated = held.map(|value| Written::Repeated { head, value });
         if let Some(refusal) = repeated.or((!overwrite).then_some(Written::Conflict)) {
             return retire(db, id).map(|()| (refusal, Some(id)));
         }
