@@ -5,7 +5,7 @@ use serde::Deserialize;
 use tracing_subscriber::EnvFilter;
 
 use crate::error::{Error, Result};
-use crate::model::ids::SessionKey;
+use crate::model::LogKey;
 
 /// Each field is described in `config/default.toml`.
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ pub fn start(config: &Settings) -> Result<()> {
 }
 
 /// Logs that the service's own work on a log has failed for now.
-pub fn warn_put_off(key: &SessionKey, job: &str, cause: &impl std::fmt::Display) {
+pub fn warn_put_off(key: &LogKey, job: &str, cause: &impl std::fmt::Display) {
     tracing::warn!(
         tenant = &*key.user.tenant,
         user_id = &*key.user.id,

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Admission, App};
 use crate::archive::Archive;
-use crate::chats::{Chats, Rules, Windows};
+use crate::chats::{Messages, Prompts, Rules, Sessions, Windows};
 use crate::config::Config;
 use crate::error::Result;
 use crate::jobs::Jobs;
@@ -15,8 +15,8 @@ use crate::llm::ChatModel;
 use crate::llm::embedder::Embedder;
 use crate::logs::Logs;
 use crate::memories::Memories;
+use crate::model::Ttl;
 use crate::model::defaults::Defaults;
-use crate::model::record::Ttl;
 use crate::search::Searcher;
 use crate::transfer::Transfer;
 use crate::users::Users;
@@ -72,12 +72,11 @@ async fn assemble(config: Config) -> Result<App> {
         logs: logs.clone(),
         are_summarized: model.is_some(),
     };
-    let chats = Chats::new(
-        logs.clone(),
-        searcher.clone(),
-        windows.clone(),
-        Rules { limits, defaults },
-    );
+    let sessions = Sessions {
+        logs: logs.clone(),
+        windows: windows.clone(),
+        rules: Rules { limits, defaults },
+    };
     let memories = Arc::new(Memories {
         logs: logs.clone(),
         embedder: embedder.clone(),
@@ -85,7 +84,7 @@ async fn assemble(config: Config) -> Result<App> {
     });
     let jobs = Jobs::start(logs.clone(), windows, model, embedder, &config.archive);
     Ok(App {
-        transfer: Transfer::new(logs.clone(), chats.sessions.clone(), memories.clone()),
+        transfer: Transfer::new(logs.clone(), sessions.clone(), memories.clone()),
         users: Users {
             logs: logs.clone(),
             memories: memories.clone(),
@@ -93,7 +92,14 @@ async fn assemble(config: Config) -> Result<App> {
             jobs: jobs.clone(),
         },
         admission: Admission::new(&config.auth, &limits),
-        chats,
+        prompts: Prompts {
+            logs: logs.clone(),
+            searcher: searcher.clone(),
+        },
+        messages: Messages {
+            sessions: sessions.clone(),
+        },
+        sessions,
         memories,
         searcher,
         jobs,

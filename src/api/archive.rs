@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/archive", tag = "archive",
     responses((status = 200, description = "The archived session", body = schemas::Session)))]
 async fn archive_session(State(app): AppState, Session(key): Session, _: Query) -> Result<Json> {
-    let session = app.chats.sessions.archive(&key).await?;
+    let session = app.sessions.archive(&key).await?;
     Ok(Json::session(&session))
 }
 
@@ -26,6 +26,6 @@ async fn archive_session(State(app): AppState, Session(key): Session, _: Query) 
 #[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/restore", tag = "archive",
     responses((status = 200, description = "The session", body = schemas::Session)))]
 async fn restore_session(State(app): AppState, Session(key): Session, _: Query) -> Result<Json> {
-    let session = app.chats.sessions.restore(&key).await?;
+    let session = app.sessions.restore(&key).await?;
     Ok(Json::session(&session))
 }

@@ -13,7 +13,7 @@ use crate::chats::{ContextOptions, NewSummary};
 use crate::context::Reason;
 use crate::error::Result;
 use crate::json::Object;
-use crate::model::record::Summary;
+use crate::model::Summary;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -76,11 +76,7 @@ async fn get_context(
     Session(key): Session,
     Query(options): Query<ContextOptions>,
 ) -> Result<Json> {
-    app.chats
-        .prompts
-        .context(&key, options, None)
-        .await
-        .map(Json)
+    app.prompts.context(&key, options, None).await.map(Json)
 }
 
 /// Store a summary of your own
@@ -95,7 +91,6 @@ async fn put_summary(
 ) -> Result<Json> {
     let summary = payload.json().await?;
     let session = app
-        .chats
         .sessions
         .set_summary(&key, &summary, payload.idempotency())
         .await?;
@@ -138,7 +133,6 @@ async fn fork_session(
     let request: ForkRequest = payload.json().await?;
     let (id, through) = (request.session_id.as_deref(), request.through.as_deref());
     let session = app
-        .chats
         .sessions
         .fork(&key, id, through, payload.idempotency())
         .await?;

@@ -18,14 +18,13 @@ use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::json;
 use crate::logs::{Conditions, Idempotency};
-use crate::model::ids::{LogKind, SessionKey, UserKey, check_id};
-use crate::model::op::OpId;
+use crate::model::{LogKey, LogKind, OpId, UserKey, check_id};
 
 /// The path's user, in the caller's tenant.
 pub struct User(pub UserKey);
 
 /// The path's session.
-pub struct Session(pub SessionKey);
+pub struct Session(pub LogKey);
 
 /// The id that follows the user and the session in the path, such as a message's.
 pub struct Item(pub String);
@@ -63,7 +62,7 @@ impl FromRequestParts<Arc<App>> for Session {
         let (user, id) = (user(parts, &params, app)?, param(&params, "sessionId"));
         check_id("sessionId", id, app.limits.max_id_bytes)?;
         let (id, kind) = (id.into(), LogKind::Chat);
-        Ok(Self(SessionKey { user, id, kind }))
+        Ok(Self(LogKey { user, id, kind }))
     }
 }
 

@@ -15,7 +15,7 @@ use super::{App, AppState, openai};
 use crate::error::{Error, Result};
 use crate::logging::REQUEST_ID;
 use crate::metrics::{Answered, METRICS, Route};
-use crate::model::op::OpId;
+use crate::model::OpId;
 
 pub const ID_HEADER: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -40,12 +40,12 @@ pub async fn pass(State(app): AppState, mut request: Request, next: Next) -> Res
 
     let seconds = started.elapsed().as_secs_f64();
     METRICS
-        .request_seconds
+        .http_request_duration_seconds
         .get_or_create(&route)
         .observe(seconds);
     let status = response.status().as_u16();
     let answered = Answered { route, status };
-    METRICS.requests.get_or_create(&answered).inc();
+    METRICS.http_requests.get_or_create(&answered).inc();
     log(&answered, &id, seconds, response.extensions().get());
     response
 }

@@ -9,7 +9,7 @@ use super::extract::{Item, Payload, Query, User};
 use super::{AppState, Routes};
 use crate::error::Result;
 use crate::memories::{MemoryPage, MemoryQuery, NewMemory};
-use crate::model::memory::Memory;
+use crate::model::Memory;
 use crate::search::{Found, Search};
 
 pub fn routes() -> Routes {

@@ -16,9 +16,7 @@ use crate::chats::{Append, Appended, ContextOptions, EntryPatch, Selection};
 use crate::error::{Error, Result};
 use crate::json::{Object, bounded};
 use crate::limits::check_limit;
-use crate::model::entry::{Seq, write_entries, write_page};
-use crate::model::ids::SessionKey;
-use crate::store::Side;
+use crate::model::{LogKey, Seq, Side, write_entries, write_page};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -85,19 +83,14 @@ struct WriteResult {
 
 async fn write_result(
     app: &App,
-    key: &SessionKey,
+    key: &LogKey,
     Appended { ids, committed }: Appended,
     options: Option<ContextOptions>,
 ) -> Json {
     let context = match options {
-        Some(options) => Some(
-            Box::pin(
-                app.chats
-                    .prompts
-                    .context(key, options, Some(committed.head)),
-            )
-            .await,
-        ),
+        Some(options) => {
+            Some(Box::pin(app.prompts.context(key, options, Some(committed.head))).await)
+        }
         None => None,
     };
     let Json(mut out) = Json::of(&WriteResult {
@@ -143,7 +136,7 @@ async fn append_messages(
         conditions: payload.conditions(request.if_version.as_deref()),
     };
     let entries = required_batch(request.messages, request.entries)?;
-    let appended = app.chats.messages.append(&key, entries, how).await?;
+    let appended = app.messages.append(&key, entries, how).await?;
     Ok(write_result(&app, &key, appended, request.context).await)
 }
 
@@ -160,11 +153,7 @@ async fn replace_messages(
     let request: ReplaceRequest = payload.json().await?;
     let conditions = payload.conditions(request.if_version.as_deref());
     let entries = required_batch(request.messages, request.entries)?;
-    let appended = app
-        .chats
-        .messages
-        .replace(&key, entries, conditions)
-        .await?;
+    let appended = app.messages.replace(&key, entries, conditions).await?;
     Ok(write_result(&app, &key, appended, request.context).await)
 }
 
@@ -198,7 +187,6 @@ async fn list_messages(
     };
     let limit = check_limit(query.limit, 50, 1000)?;
     let page = app
-        .chats
         .messages
         .page(&key, side, limit, query.touch != Some(false))
         .await?;
@@ -242,11 +230,7 @@ async fn remove_messages(
         }
     };
     let conditions = payload.conditions(query.if_version.as_deref());
-    let removed = app
-        .chats
-        .messages
-        .remove(&key, selection, conditions)
-        .await?;
+    let removed = app.messages.remove(&key, selection, conditions).await?;
     Ok(Json::written(|out| {
         let (count, version) = (removed.committed.removed, removed.committed.version);
         out.put_slice(format!(r#"{{"removed":{count},"version":"{version}""#).as_bytes());
@@ -276,7 +260,6 @@ async fn get_message(
     Query(query): Query<TouchQuery>,
 ) -> Result<Json> {
     let entry = app
-        .chats
         .messages
         .get(&key, &id, query.touch != Some(false))
         .await?;
@@ -304,11 +287,7 @@ async fn patch_message(
 ) -> Result<Json> {
     let patch = payload.json().await?;
     let conditions = payload.conditions(query.if_version.as_deref());
-    let entry = app
-        .chats
-        .messages
-        .edit(&key, &id, &patch, conditions)
-        .await?;
+    let entry = app.messages.edit(&key, &id, &patch, conditions).await?;
     Ok(Json::written(|out| entry.write_json(out)))
 }
 
@@ -323,8 +302,7 @@ async fn delete_message(
     payload: Payload,
 ) -> Result<StatusCode> {
     let conditions = payload.conditions(query.if_version.as_deref());
-    app.chats
-        .messages
+    app.messages
         .remove(&key, Selection::One(&id), conditions)
         .await?;
     Ok(StatusCode::NO_CONTENT)

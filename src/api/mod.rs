@@ -33,7 +33,7 @@ use utoipa_swagger_ui::SwaggerUi;
 use self::access::Access;
 pub use self::keys::Auth;
 pub use self::server::serve;
-use crate::chats::Chats;
+use crate::chats::{Messages, Prompts, Sessions};
 use crate::error::Error;
 use crate::jobs::Jobs;
 use crate::limits::Limits;
@@ -45,7 +45,9 @@ use crate::users::Users;
 
 /// What the handlers call.
 pub struct App {
-    pub chats: Chats,
+    pub sessions: Sessions,
+    pub messages: Messages,
+    pub prompts: Prompts,
     pub memories: Arc<Memories>,
     pub searcher: Arc<Searcher>,
     pub jobs: Arc<Jobs>,

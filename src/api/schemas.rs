@@ -4,7 +4,7 @@
 use utoipa::ToSchema;
 
 use crate::json::Object;
-use crate::model::record::{Summary, Ttl, Window};
+use crate::model::{Summary, Ttl, Window};
 
 #[derive(ToSchema)]
 #[schema(rename_all = "camelCase")]

@@ -15,9 +15,7 @@ use crate::chats::{ListQuery, SessionPatch, WindowPatch};
 use crate::error::Result;
 use crate::json::{self, Object, bounded};
 use crate::logs::Want;
-use crate::model::entry::write_page;
-use crate::model::op::OpId;
-use crate::model::record::Ttl;
+use crate::model::{OpId, Ttl, write_page};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -66,7 +64,6 @@ async fn create_session(
     };
     let (id, idempotency) = (new.session_id.as_deref(), payload.idempotency());
     let session = app
-        .chats
         .sessions
         .create(&user, id, settings, entries, idempotency)
         .await?;
@@ -81,7 +78,7 @@ async fn list_sessions(
     User(user): User,
     Query(query): Query<ListQuery>,
 ) -> Result<Json> {
-    let page = app.chats.sessions.list(&user, &query).await?;
+    let page = app.sessions.list(&user, &query).await?;
     Ok(Json::written(|out| {
         out.put_slice(br#"{"sessions":"#);
         json::write_array(out, &page.sessions, |session, out| session.write_json(out));
@@ -111,7 +108,6 @@ async fn get_session(
 ) -> Result<Json> {
     let want = query.limit.map_or(Want::Window, Want::Newest);
     let session = app
-        .chats
         .sessions
         .read(&key, want, query.touch != Some(false))
         .await?;
@@ -144,7 +140,6 @@ async fn patch_session(
     let patch = payload.json().await?;
     let if_revision = query.if_revision.as_deref().map(OpId::parse);
     let session = app
-        .chats
         .sessions
         .patch(&key, &patch, if_revision, payload.idempotency())
         .await?;
@@ -159,6 +154,6 @@ async fn delete_session(
     Session(key): Session,
     _: Query,
 ) -> Result<StatusCode> {
-    app.chats.sessions.delete(&key).await?;
+    app.sessions.delete(&key).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,11 +7,7 @@ use bytes::Bytes;
 
 use super::{Archive, Row, Value, of_user};
 use crate::error::Result;
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::{OpId, now_ms};
-use crate::model::page::{Listed, Position, Side};
+use crate::model::{Entry, Head, Listed, LogKey, OpId, Position, Seq, Side, UserKey, now_ms};
 
 /// Never reused.
 pub type CopyId = i64;
@@ -62,7 +58,7 @@ pub struct Copy {
 
 impl Archive {
     /// Starts a copy.
-    pub async fn stage(&self, key: &SessionKey) -> Result<CopyId> {
+    pub async fn stage(&self, key: &LogKey) -> Result<CopyId> {
         if let Some(known) = &self.known {
             known.write().insert(self.hasher.hash_one(key));
         }
@@ -112,7 +108,7 @@ impl Archive {
     }
 
     /// The key's copies in any state, oldest first.
-    pub async fn copies(&self, key: &SessionKey) -> Result<Vec<Copy>> {
+    pub async fn copies(&self, key: &LogKey) -> Result<Vec<Copy>> {
         if !self.may_hold(key) {
             return Ok(Vec::new());
         }

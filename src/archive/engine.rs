@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 use super::CopyId;
 use crate::error::{Error, Result};
-use crate::model::entry::{Entry, Seq};
+use crate::model::{Entry, Seq};
 
 #[async_trait]
 pub trait Engine: Send + Sync {

@@ -23,7 +23,7 @@ use self::engine::{Engine, Row, Value};
 use self::postgres::Postgres;
 pub use self::visits::Visit;
 use crate::error::{Error, Result};
-use crate::model::ids::{SessionKey, UserKey};
+use crate::model::{LogKey, UserKey};
 use crate::sqlite::{Database, is_url, path_in};
 
 /// Each field is described in `config/default.toml`.
@@ -103,7 +103,7 @@ impl Archive {
     }
 
     /// `false` only if the key has no copy in any state.
-    pub fn may_hold(&self, key: &SessionKey) -> bool {
+    pub fn may_hold(&self, key: &LogKey) -> bool {
         (self.known.as_ref()).is_none_or(|known| known.read().contains(&self.hasher.hash_one(key)))
     }
 

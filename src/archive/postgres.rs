@@ -15,7 +15,7 @@ use super::{CopyId, tls};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::migrate::Migrate;
-use crate::model::entry::{Entry, Seq};
+use crate::model::{Entry, Seq};
 
 const CONNECTIONS: usize = 8;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);

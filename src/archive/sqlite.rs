@@ -9,7 +9,7 @@ use super::CopyId;
 use super::engine::{Engine, Row, Value, migrations};
 use crate::error::{Error, Result};
 use crate::migrate::Migrate;
-use crate::model::entry::{Entry, Seq};
+use crate::model::{Entry, Seq};
 use crate::sqlite::{Access, Database};
 
 const DIALECT: [(&str, &str); 4] = [

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Archive, CopyId, Value};
 use crate::error::Result;
-use crate::model::entry::Seq;
+use crate::model::Seq;
 
 /// Seqs further apart than this are read by two statements.
 const WIDEST_GAP: Seq = 64;

@@ -3,7 +3,7 @@
 
 use super::{Archive, Row, of_user};
 use crate::error::Result;
-use crate::model::ids::UserKey;
+use crate::model::UserKey;
 
 pub struct Visit {
     pub user: UserKey,

@@ -4,15 +4,14 @@ use super::{Sessions, title};
 use crate::error::Result;
 use crate::logging::warn_put_off;
 use crate::logs::Reading;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
+use crate::model::{Head, LogKey};
 
 impl Sessions {
     /// Gives the session its first title, and drops its overflow. The write stands whatever
     /// happens here. Answers with the head as it then is.
     pub(super) async fn after_write(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         mut head: Head,
         has_user_message: bool,
     ) -> Head {

@@ -10,8 +10,7 @@ use crate::error::{Error, Result};
 use crate::json::Object;
 use crate::limits::{Limits, check_time};
 use crate::message::{self, Facts, Kind};
-use crate::model::entry::{Draft, Entry, Fields};
-use crate::model::ids::check_id;
+use crate::model::{Draft, Entry, Fields, check_id};
 
 /// A message in an envelope of the caller's choosing.
 #[derive(Default, Deserialize, ToSchema)]

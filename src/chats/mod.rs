@@ -12,36 +12,8 @@ mod sessions;
 mod settings;
 pub mod title;
 
-use std::sync::Arc;
-
 pub use self::messages::{Append, Appended, EntryPatch, Messages, Selection};
 pub use self::overflow::Windows;
 pub use self::prompts::{ContextOptions, Prompts};
 pub use self::sessions::{ListQuery, NewSummary, Sessions};
 pub use self::settings::{Rules, SessionPatch, WindowPatch};
-use crate::logs::Logs;
-use crate::search::Searcher;
-
-pub struct Chats {
-    pub sessions: Sessions,
-    pub messages: Messages,
-    pub prompts: Prompts,
-}
-
-impl Chats {
-    pub fn new(logs: Arc<Logs>, searcher: Arc<Searcher>, windows: Windows, rules: Rules) -> Self {
-        let sessions = Sessions {
-            logs: logs.clone(),
-            windows,
-            rules,
-        };
-        Self {
-            messages: Messages {
-                logs: logs.clone(),
-                sessions: sessions.clone(),
-            },
-            prompts: Prompts { logs, searcher },
-            sessions,
-        }
-    }
-}

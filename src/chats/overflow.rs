@@ -8,12 +8,8 @@ use crate::error::{Error, Result};
 use crate::logs::{Change, Logs, Reading, View};
 use crate::message::Facts;
 use crate::metrics::METRICS;
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::record::{Overflow, Record};
+use crate::model::{Entry, Head, LogKey, Overflow, Record, Seq, Side};
 use crate::retry::retrying;
-use crate::store::Side;
 
 #[derive(Clone)]
 pub struct Windows {
@@ -24,7 +20,7 @@ pub struct Windows {
 
 impl Windows {
     /// The session, and what its own window asks for.
-    pub async fn due(&self, key: &SessionKey, reading: Reading) -> Result<(View, Due)> {
+    pub async fn due(&self, key: &LogKey, reading: Reading) -> Result<(View, Due)> {
         let by_own_window = |view: &View| {
             let window = view.snapshot.record.window;
             due(view.source(), window.max_messages, window.max_tokens)
@@ -33,7 +29,7 @@ impl Windows {
     }
 
     /// Commits whatever the window's place calls for. Answers with the head as it then is.
-    pub async fn advance(&self, key: &SessionKey, reading: Reading) -> Result<Head> {
+    pub async fn advance(&self, key: &LogKey, reading: Reading) -> Result<Head> {
         let attempt = async |reading| {
             let (view, due) = self.due(key, reading).await?;
             if !self.must_advance(&view, due) {

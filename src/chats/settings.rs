@@ -10,9 +10,7 @@ use crate::error::Result;
 use crate::json::{Object, bounded, nullable};
 use crate::limits::Limits;
 use crate::model::defaults::Defaults;
-use crate::model::ids::UserKey;
-use crate::model::op::Op;
-use crate::model::record::{Overflow, Record, Title, TitleSource, Ttl};
+use crate::model::{Op, Overflow, Record, Title, TitleSource, Ttl, UserKey};
 
 /// A JSON merge patch: an absent field stays, and `null` clears one or brings back its default.
 #[derive(Default, Deserialize, ToSchema)]

@@ -5,12 +5,8 @@ use crate::error::Result;
 use crate::llm::prose;
 use crate::logs::{Change, Logs, Snapshot, Want};
 use crate::message::{self, Facts, Kind};
-use crate::model::entry::{Entry, message_bytes};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::record::{Record, Title, TitleSource};
+use crate::model::{Entry, Head, LogKey, Record, Side, Title, TitleSource, message_bytes};
 use crate::retry::retrying;
-use crate::store::Side;
 
 /// How many entries from each end are searched for words: an agent can take many steps to reply.
 const SEARCHED: u32 = 16;
@@ -24,7 +20,7 @@ pub(super) async fn of_new_session(entries: &[Entry]) -> Option<Title> {
 }
 
 /// Answers with the head as it then is.
-pub(super) async fn set_from_opening(logs: &Logs, key: &SessionKey) -> Result<Head> {
+pub(super) async fn set_from_opening(logs: &Logs, key: &LogKey) -> Result<Head> {
     retrying(|| async {
         let session = logs.open_hot(key, Want::Newest(SEARCHED), false).await?;
         if session.record.title.is_none()

@@ -3,7 +3,7 @@
 use super::stride::STRIDES_PER_WINDOW;
 use super::window::{Frame, Shown};
 use super::{Load, NeedsOlder, Request, Source};
-use crate::model::entry::Seq;
+use crate::model::Seq;
 
 /// Each seq is the last of a whole turn, and `None` where there is no such turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -18,7 +18,7 @@ pub use self::due::{Due, due};
 pub use self::render::summary_tokens;
 pub use self::repair::Reason;
 pub use self::window::{Plan, plan};
-use crate::model::entry::{Entry, Seq};
+use crate::model::{Entry, Seq};
 
 /// An amount of transcript.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

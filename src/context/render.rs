@@ -8,7 +8,7 @@ use super::repair::Reason;
 use super::window::Plan;
 use crate::json;
 use crate::message::{self, Change, MESSAGE_TOKENS};
-use crate::model::entry::Seq;
+use crate::model::Seq;
 
 const SUMMARY_HEADING: &str = "Summary of the earlier conversation:\n";
 const PARAGRAPH: &str = "\n\n";

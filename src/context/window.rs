@@ -6,7 +6,7 @@ use super::repair::{Repaired, Slot, Starts};
 use super::stride::{Fit, Ruler};
 use super::{Load, NeedsOlder, Recap, Request, Source};
 use crate::message::Facts;
-use crate::model::entry::{Entry, Seq};
+use crate::model::{Entry, Seq};
 
 /// Stands for no limit, and leaves room to add to.
 const UNLIMITED: u64 = 1 << 60;

@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::logs::Logs;
-use crate::model::ids::SessionKey;
-use crate::model::op::Op;
-use crate::model::write::Receipt;
+use crate::model::{LogKey, Op, Receipt};
 use crate::store::Claim;
 
 /// Short, so that a replica that dies holds nothing up for long.
@@ -18,7 +16,7 @@ const PAUSED: &[u8] = b"paused";
 
 pub struct Lease<'a> {
     logs: &'a Logs,
-    key: &'a SessionKey,
+    key: &'a LogKey,
     job: &'static str,
     holder: [u8; 8],
 }
@@ -27,7 +25,7 @@ impl<'a> Lease<'a> {
     /// `None` if another has it or, unless it is `urgent`, the job is pausing after a failure.
     pub async fn take(
         logs: &'a Logs,
-        key: &'a SessionKey,
+        key: &'a LogKey,
         job: &'static str,
         urgent: bool,
     ) -> Result<Option<Self>> {

@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::llm::ChatModel;
 use crate::llm::embedder::Embedder;
 use crate::logs::{Cause, Event, Idempotency, Listener, Logs, Snapshot};
-use crate::model::ids::{LogKind, SessionKey, UserKey};
+use crate::model::{LogKey, LogKind, UserKey};
 
 pub struct Jobs {
     logs: Arc<Logs>,
@@ -88,7 +88,7 @@ impl Jobs {
     /// Has the model bring the summary up to date, and waits for it.
     pub async fn summarize_now(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         idempotency: Option<&Idempotency>,
     ) -> Result<Arc<Snapshot>> {
         match &self.summaries {

@@ -14,9 +14,7 @@ use crate::error::{Error, Result};
 use crate::llm::Failure;
 use crate::logging::warn_put_off;
 use crate::logs::Logs;
-use crate::model::entry::Seq;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
+use crate::model::{Head, LogKey, Seq};
 
 /// After this many failures in a row, it is for a later request to trigger the job again.
 const ATTEMPTS: u32 = 8;
@@ -25,17 +23,13 @@ pub trait Job: Send + Sync + 'static {
     const NAME: &'static str;
 
     /// A cheap look, made before a slot or a lease is taken.
-    fn is_due(
-        &self,
-        key: &SessionKey,
-        trigger: Trigger,
-    ) -> impl Future<Output = Result<bool>> + Send;
+    fn is_due(&self, key: &LogKey, trigger: Trigger) -> impl Future<Output = Result<bool>> + Send;
 
     /// Does the work, or a share of it. Answers with the seq after which more is due, if any is.
     /// `halvings` counts the failures so far that a shorter input might have avoided.
     fn run(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         trigger: Trigger,
         halvings: u32,
     ) -> impl Future<Output = Result<Option<Seq>, JobError>> + Send;
@@ -128,7 +122,7 @@ pub struct Runner<J> {
     logs: Arc<Logs>,
     policy: Policy,
     /// The logs that have a task, each with the trigger that its task has yet to take.
-    tasks: Mutex<HashMap<SessionKey, Option<Trigger>>>,
+    tasks: Mutex<HashMap<LogKey, Option<Trigger>>>,
 }
 
 impl<J: Job> Runner<J> {
@@ -141,7 +135,7 @@ impl<J: Job> Runner<J> {
         })
     }
 
-    pub fn trigger(self: &Arc<Self>, key: &SessionKey, trigger: Trigger) {
+    pub fn trigger(self: &Arc<Self>, key: &LogKey, trigger: Trigger) {
         let mut tasks = self.tasks.lock();
         if let Some(waiting) = tasks.get_mut(key) {
             *waiting = Some(waiting.map_or(trigger, |earlier| earlier.then(Some(trigger))));
@@ -151,7 +145,7 @@ impl<J: Job> Runner<J> {
         }
     }
 
-    async fn task(self: Arc<Self>, key: SessionKey) {
+    async fn task(self: Arc<Self>, key: LogKey) {
         let take_or_end = || {
             let mut tasks = self.tasks.lock();
             tasks.get_mut(&key)?.take().or_else(|| tasks.remove(&key)?)
@@ -164,7 +158,7 @@ impl<J: Job> Runner<J> {
         }
     }
 
-    async fn run_if_due(&self, key: &SessionKey, mut trigger: Trigger) -> Result<()> {
+    async fn run_if_due(&self, key: &LogKey, mut trigger: Trigger) -> Result<()> {
         let (mut failures, mut halvings) = (0, 0);
         let mut pause = Duration::ZERO;
         if !Box::pin(self.job.is_due(key, trigger)).await? {
@@ -197,7 +191,7 @@ impl<J: Job> Runner<J> {
 
     async fn attempt(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         trigger: Trigger,
         failures: u32,
         halvings: u32,

@@ -13,11 +13,8 @@ use crate::llm::{ChatModel, prompts};
 use crate::logs::{Change, Conditions, Idempotency, Logs, Reading, Snapshot, View, Want};
 use crate::message::{Facts, Kind};
 use crate::metrics::METRICS;
-use crate::model::entry::{Entry, Seq, message_bytes};
-use crate::model::ids::SessionKey;
-use crate::model::record::{Record, Summary};
+use crate::model::{Entry, LogKey, Record, Seq, Side, Summary, message_bytes};
 use crate::retry::retrying;
-use crate::store::Side;
 
 /// The most entries that are read for one chunk.
 const CHUNK_ENTRIES: u32 = 500;
@@ -64,7 +61,7 @@ impl Goal {
 impl Job for Summaries {
     const NAME: &'static str = "summary";
 
-    async fn is_due(&self, key: &SessionKey, trigger: Trigger) -> Result<bool> {
+    async fn is_due(&self, key: &LogKey, trigger: Trigger) -> Result<bool> {
         let (view, due) = self.windows.due(key, Reading::At(trigger.head)).await?;
         let goal = Goal::of(&view.snapshot.record, due, trigger.by_write);
         Ok(goal.is_some() || self.windows.must_advance(&view, due))
@@ -72,7 +69,7 @@ impl Job for Summaries {
 
     async fn run(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         trigger: Trigger,
         halvings: u32,
     ) -> Result<Option<Seq>, JobError> {
@@ -99,7 +96,7 @@ impl Summaries {
     /// Has the model cover what has left the window or, if that is covered, all but the newest turn.
     pub async fn summarize_now(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         idempotency: Option<&Idempotency>,
     ) -> Result<Arc<Snapshot>> {
         retrying(|| self.logs.open_to_write(key, Want::NO_ENTRIES)).await?;
@@ -153,7 +150,7 @@ impl Summaries {
     /// Takes the summary one chunk towards `goal`. Whether there was any way left to go.
     async fn summarize_chunk(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         view: &View,
         goal: Goal,
         chunk_tokens: u32,
@@ -190,7 +187,7 @@ impl Summaries {
     /// Stores a summary, unless anything that it was made from has changed since `earlier`.
     async fn commit_summary(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         earlier: &Record,
         goal: Goal,
         chunk: &[Entry],

@@ -15,9 +15,7 @@ use super::runner::repeat;
 use crate::archive::Visit;
 use crate::error::{Error, Result};
 use crate::logs::{Logs, Tier, Tiers};
-use crate::model::head::Head;
-use crate::model::ids::UserKey;
-use crate::model::op::now_ms;
+use crate::model::{Head, UserKey, now_ms};
 
 const ENROL_EVERY: Duration = Duration::from_millis(100);
 const VISIT_EVERY: Duration = Duration::from_millis(500);

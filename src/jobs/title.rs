@@ -8,9 +8,7 @@ use crate::error::Result;
 use crate::llm::{ChatModel, Failure, prompts, prose};
 use crate::logs::{Logs, Reading, Snapshot};
 use crate::message::{Facts, Kind};
-use crate::model::entry::{Entry, Seq};
-use crate::model::ids::SessionKey;
-use crate::model::record::{Title, TitleSource};
+use crate::model::{Entry, LogKey, Seq, Title, TitleSource};
 use crate::retry::retrying;
 
 pub struct Titles {
@@ -21,11 +19,11 @@ pub struct Titles {
 impl Job for Titles {
     const NAME: &'static str = "title";
 
-    async fn is_due(&self, key: &SessionKey, trigger: Trigger) -> Result<bool> {
+    async fn is_due(&self, key: &LogKey, trigger: Trigger) -> Result<bool> {
         Ok(self.input(key, Reading::At(trigger.head)).await?.is_some())
     }
 
-    async fn run(&self, key: &SessionKey, _: Trigger, _: u32) -> Result<Option<Seq>, JobError> {
+    async fn run(&self, key: &LogKey, _: Trigger, _: u32) -> Result<Option<Seq>, JobError> {
         let Some((earlier, input)) = self.input(key, Reading::Background).await? else {
             return Ok(None);
         };
@@ -51,7 +49,7 @@ impl Titles {
     /// What to show the model, if the session awaits its title and has had a reply.
     async fn input(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         reading: Reading,
     ) -> Result<Option<(Arc<Snapshot>, String)>> {
         retrying(|| async {

@@ -6,11 +6,8 @@ use super::runner::{Job, JobError, Trigger};
 use crate::error::{Error, Result};
 use crate::llm::embedder::Embedder;
 use crate::logs::{Logs, Want};
-use crate::model::entry::Seq;
-use crate::model::ids::SessionKey;
-use crate::model::record::EditMark;
+use crate::model::{EditMark, LogKey, Seq, Side};
 use crate::search;
-use crate::store::Side;
 
 /// Entries that one log gets through before the others have a turn.
 const TURN: u32 = 256;
@@ -23,16 +20,11 @@ pub struct Vectors {
 impl Job for Vectors {
     const NAME: &'static str = "vectors";
 
-    async fn is_due(&self, _: &SessionKey, _: Trigger) -> Result<bool> {
+    async fn is_due(&self, _: &LogKey, _: Trigger) -> Result<bool> {
         Ok(true)
     }
 
-    async fn run(
-        &self,
-        key: &SessionKey,
-        trigger: Trigger,
-        _: u32,
-    ) -> Result<Option<Seq>, JobError> {
+    async fn run(&self, key: &LogKey, trigger: Trigger, _: u32) -> Result<Option<Seq>, JobError> {
         let (embedder, open) = (&*self.embedder, || {
             self.logs.open(key, Want::NO_ENTRIES, false)
         });

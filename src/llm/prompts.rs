@@ -2,7 +2,7 @@
 
 use super::Settings;
 use crate::message::{self, count_tokens, first_tokens};
-use crate::model::entry::Entry;
+use crate::model::Entry;
 
 /// A message that needs more calls than this is summarised from its start.
 const MAX_PIECES: usize = 16;

@@ -8,7 +8,7 @@ use hashlink::LinkedHashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Snapshot;
-use crate::model::ids::{SessionKey, UserKey};
+use crate::model::{LogKey, UserKey};
 
 const SHARDS: usize = 8;
 /// Keeping a copy in step with this many writes costs more than reading it again.
@@ -30,7 +30,7 @@ pub struct Cache {
 
 struct Shard {
     /// Least recently used first.
-    sessions: LinkedHashMap<SessionKey, Slot>,
+    sessions: LinkedHashMap<LogKey, Slot>,
     weight: usize,
     budget: usize,
 }
@@ -54,18 +54,18 @@ impl Cache {
         }
     }
 
-    fn shard(&self, key: &SessionKey) -> MutexGuard<'_, Shard> {
+    fn shard(&self, key: &LogKey) -> MutexGuard<'_, Shard> {
         self.shards[self.hasher.hash_one(key) as usize % SHARDS].lock()
     }
 
-    pub fn get(&self, key: &SessionKey) -> Option<Cached> {
+    pub fn get(&self, key: &LogKey) -> Option<Cached> {
         let mut shard = self.shard(key);
         let slot = shard.sessions.to_back(key)?;
         slot.unread_writes = 0;
         Some(slot.cached.clone())
     }
 
-    pub fn put(&self, key: &SessionKey, mut cached: Cached) {
+    pub fn put(&self, key: &LogKey, mut cached: Cached) {
         let mut shard = self.shard(key);
         let weight = fit(&mut cached, shard.budget);
         let slot = Slot {
@@ -80,7 +80,7 @@ impl Cache {
     /// Brings the copy up to date with a write of our own, if `applies` to it.
     pub fn update(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         applies: impl FnOnce(&Snapshot) -> bool,
         change: impl FnOnce(&mut Snapshot),
     ) {
@@ -101,7 +101,7 @@ impl Cache {
         shard.reweigh(before, after);
     }
 
-    pub fn forget(&self, key: &SessionKey) {
+    pub fn forget(&self, key: &LogKey) {
         self.shard(key).remove(key);
     }
 
@@ -118,7 +118,7 @@ impl Cache {
 }
 
 impl Shard {
-    fn remove(&mut self, key: &SessionKey) {
+    fn remove(&mut self, key: &LogKey) {
         let removed = self.sessions.remove(key);
         self.reweigh(removed.map_or(0, |slot| slot.weight), 0);
     }

@@ -1,10 +1,7 @@
 //! What a use case decides to change, and what follows from that for the log's record.
 
 use crate::message::{Facts, Kind};
-use crate::model::entry::{Draft, Entry};
-use crate::model::head::{Head, Life};
-use crate::model::record::Record;
-use crate::model::write::{Removal, Rewrite};
+use crate::model::{Draft, Entry, Head, Life, Record, Removal, Rewrite};
 
 /// A change computed from a snapshot. It commits only in that snapshot's epoch.
 #[derive(Default)]

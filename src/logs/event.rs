@@ -1,13 +1,11 @@
 //! What the logs tell the background jobs.
 
-use crate::model::entry::Seq;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
+use crate::model::{Head, LogKey, Seq};
 
 /// Something happened to a log that may have made work due.
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
-    pub key: &'a SessionKey,
+    pub key: &'a LogKey,
     pub head: Head,
     pub cause: Cause,
     /// The entries after this seq may hold text that has no vector yet.
@@ -37,7 +35,7 @@ pub trait Listener: Send + Sync {
 
 impl<'a> Event<'a> {
     /// An event that brings no new text.
-    pub fn of(key: &'a SessionKey, head: Head, cause: Cause) -> Self {
+    pub fn of(key: &'a LogKey, head: Head, cause: Cause) -> Self {
         Self {
             key,
             head,

@@ -4,11 +4,9 @@ use bytes::Buf;
 
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::model::entry::Seq;
-use crate::model::head::Head;
-use crate::model::op::{Op, OpId, now_ms};
-use crate::model::record::{HeldReceipt, Record};
-use crate::model::write::{LONGEST_RECEIPT, Receipt, Written};
+use crate::model::{
+    Head, HeldReceipt, LONGEST_RECEIPT, Op, OpId, Receipt, Record, Seq, Written, now_ms,
+};
 
 const DIGEST_BYTES: usize = 16;
 

@@ -6,10 +6,8 @@ use futures_util::{Stream, TryStreamExt, stream};
 
 use super::{Logs, Snapshot, Source, Want};
 use crate::error::{Error, Result};
-use crate::model::ids::UserKey;
-use crate::model::record::Record;
+use crate::model::{Listed, Position, Record, UserKey};
 use crate::retry::retrying;
-use crate::store::{Listed, Position};
 
 #[derive(Clone, Copy)]
 pub enum Tier {

@@ -42,9 +42,7 @@ use crate::archive::{self, Archive};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::model::defaults::Defaults;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::write::Guard;
-use crate::model::write::Receipt;
+use crate::model::{Guard, LogKey, Receipt, UserKey};
 use crate::retry::retrying;
 use crate::store::{Changes, Claim, Scope, Store};
 
@@ -83,12 +81,12 @@ impl Logs {
     }
 
     /// The tiers, if this log could be in the archive.
-    fn tiers_of(&self, key: &SessionKey) -> Option<&Tiers> {
+    fn tiers_of(&self, key: &LogKey) -> Option<&Tiers> {
         self.tiers.as_deref().filter(|_| Tiers::may_archive(key))
     }
 
     /// The log as it is now. `touch` slides its expiry.
-    pub async fn open(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
+    pub async fn open(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
         retrying(|| async {
             match (self.open_hot(key, want, touch).await, self.tiers_of(key)) {
                 (Err(Error::SessionNotFound), Some(tiers)) => {
@@ -101,7 +99,7 @@ impl Logs {
     }
 
     /// The log's head and record, if there is such a log. It slides no expiry.
-    pub async fn find(&self, key: &SessionKey) -> Result<Option<Arc<Snapshot>>> {
+    pub async fn find(&self, key: &LogKey) -> Result<Option<Arc<Snapshot>>> {
         match self.open(key, Want::NO_ENTRIES, false).await {
             Err(Error::SessionNotFound) => Ok(None),
             found => found.map(Some),
@@ -109,12 +107,7 @@ impl Logs {
     }
 
     /// The log as it is now, if it is in the hot store.
-    pub async fn open_hot(
-        &self,
-        key: &SessionKey,
-        want: Want,
-        touch: bool,
-    ) -> Result<Arc<Snapshot>> {
+    pub async fn open_hot(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
         let snapshot = self.hot.open(key, want, touch).await?;
         if snapshot.record.transit.is_some() {
             Box::pin(self.tiers()?.finish_move(&snapshot)).await?;
@@ -124,7 +117,7 @@ impl Logs {
     }
 
     /// The log in the hot store, where writes go. An archived one is restored.
-    pub async fn open_to_write(&self, key: &SessionKey, want: Want) -> Result<Arc<Snapshot>> {
+    pub async fn open_to_write(&self, key: &LogKey, want: Want) -> Result<Arc<Snapshot>> {
         match (self.open_hot(key, want, true).await, self.tiers_of(key)) {
             (Err(Error::SessionNotFound), Some(tiers)) => {
                 Box::pin(tiers.restore(key)).await?;
@@ -137,7 +130,7 @@ impl Logs {
     }
 
     /// Whether there was a log to delete.
-    pub async fn delete(&self, key: &SessionKey) -> Result<bool> {
+    pub async fn delete(&self, key: &LogKey) -> Result<bool> {
         match self.tiers_of(key) {
             Some(tiers) => tiers.delete(key).await,
             None => self.hot.delete(key, Guard::default()).await,
@@ -186,7 +179,7 @@ impl Logs {
     /// Reads or sets a small value that lapses by itself, beside a hot log.
     pub async fn claim(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         receipt: Receipt,
         mode: Claim,
     ) -> Result<Option<Vec<u8>>> {

@@ -5,11 +5,7 @@ use std::sync::Arc;
 use super::idempotency::first_answer;
 use super::{Change, Committed, Idempotency, Logs, Snapshot, Want};
 use crate::error::{Error, Result};
-use crate::model::entry::Draft;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::op::OpId;
-use crate::model::write::Guard;
+use crate::model::{Draft, Guard, Head, LogKey, OpId};
 use crate::retry::retrying;
 use crate::store::Claim;
 
@@ -34,7 +30,7 @@ impl Logs {
     /// else `decide` found, unless the request is a repeat and so changed nothing.
     pub async fn mutate<T, F: Future<Output = Result<(Change, T)>>>(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         want: Want,
         Conditions {
             if_version,
@@ -70,7 +66,7 @@ impl Logs {
     /// [`Self::mutate`] must find out why.
     pub async fn append(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         drafts: Vec<Draft>,
         conditions: Conditions<'_>,
     ) -> Result<Option<Committed>> {

@@ -5,11 +5,7 @@ use std::sync::Arc;
 use super::idempotency::{first_answer, write_receipt};
 use super::{Cause, Committed, Idempotency, Logs, Snapshot};
 use crate::error::{Error, Result};
-use crate::model::entry::{Draft, Entry, Stamp};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::op::Op;
-use crate::model::record::Record;
+use crate::model::{Draft, Entry, Head, LogKey, Op, Record, Stamp};
 use crate::store::{Claim, Scope};
 
 /// A log that is not in the store yet.
@@ -76,7 +72,7 @@ impl Logs {
     /// [`Error::SessionExists`] if its id is taken.
     pub async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         new: NewLog,
         id: IdUse,
         cause: Cause,
@@ -117,11 +113,7 @@ impl Logs {
     }
 
     /// Ties a create's key to one of the user's ids: the one proposed, or that of a first request.
-    pub async fn reserve_id(
-        &self,
-        proposed: &SessionKey,
-        idempotency: &Idempotency,
-    ) -> Result<SessionKey> {
+    pub async fn reserve_id(&self, proposed: &LogKey, idempotency: &Idempotency) -> Result<LogKey> {
         let (user, claim) = (&proposed.user, idempotency.receipt(proposed.id.as_bytes()));
         let reserve = |mode| self.hot.store.claim(Scope::User(user), claim.clone(), mode);
         let Some(held) = reserve(Claim::IfAbsent).await? else {

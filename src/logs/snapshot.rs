@@ -8,10 +8,7 @@ use serde::Serialize;
 use super::Source;
 use super::view::Front;
 use crate::json::{self, Object};
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::record::{Record, Summary, Ttl, Window};
+use crate::model::{Entry, Head, LogKey, Record, Seq, Summary, Ttl, Window};
 
 /// How many of the newest entries a snapshot must hold, if the session has that many.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +38,7 @@ impl Want {
 
 #[derive(Clone)]
 pub struct Snapshot {
-    pub key: SessionKey,
+    pub key: LogKey,
     pub head: Head,
     pub record: Arc<Record>,
     /// The newest entries, oldest first.
@@ -71,7 +68,7 @@ pub struct Described<'a> {
 }
 
 impl<'a> Described<'a> {
-    pub fn of(key: &'a SessionKey, record: &'a Record) -> Self {
+    pub fn of(key: &'a LogKey, record: &'a Record) -> Self {
         Self {
             session_id: &key.id,
             user_id: &key.user.id,
@@ -89,7 +86,7 @@ impl<'a> Described<'a> {
 
 impl Snapshot {
     pub(super) fn new(
-        key: &SessionKey,
+        key: &LogKey,
         source: Source,
         head: Head,
         record: Record,

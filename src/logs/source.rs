@@ -6,10 +6,8 @@ use bytes::Bytes;
 
 use crate::archive::{Archive, Copy, CopyId, State};
 use crate::error::{Error, Result};
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::store::{Side, Store};
+use crate::model::{Entry, Head, LogKey, Seq, Side};
+use crate::store::Store;
 
 #[derive(Clone)]
 pub enum Source {
@@ -21,7 +19,7 @@ impl Source {
     /// [`Error::Stale`] if the log has been edited or moved since it had `head`.
     pub(super) async fn range(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         head: &Head,
         side: Side,
         limit: u32,
@@ -39,7 +37,7 @@ impl Source {
     }
 
     /// The vector that is kept for each of `seqs`, which are in order.
-    pub async fn vectors(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
+    pub async fn vectors(&self, key: &LogKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
         match self {
             Self::Hot(store) => store.attachments(key, seqs).await,
             Self::Archive { archive, copy } => archive.attachments(*copy, seqs).await,

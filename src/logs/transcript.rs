@@ -5,8 +5,7 @@ use std::collections::HashMap;
 
 use super::{Snapshot, Source};
 use crate::error::{Error, Result};
-use crate::model::entry::{Entry, Seq, parse_minted_id};
-use crate::store::Side;
+use crate::model::{Entry, Seq, Side, parse_minted_id};
 
 impl Snapshot {
     /// Up to `limit` entries next to a seq, oldest first.

@@ -7,13 +7,8 @@ use crate::context::{Counted, Load, NeedsOlder, Recap, Source, summary_tokens};
 use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
 use crate::message::{self, Facts, Kind};
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::record::{Record, Summary};
-use crate::model::write::Guard;
+use crate::model::{Entry, Guard, Head, LogKey, Record, Seq, Side, Summary};
 use crate::retry::retrying;
-use crate::store::Side;
 
 /// What every prompt of an epoch starts with. It is kept with the in-process copy.
 #[derive(Debug)]
@@ -96,7 +91,7 @@ impl Logs {
     /// at how much that is.
     pub async fn view<T>(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         reading: Reading,
         max_messages: Option<u32>,
         decide: impl Fn(&View) -> Result<T, NeedsOlder>,
@@ -135,7 +130,7 @@ impl Logs {
         .await
     }
 
-    fn copy_at(&self, key: &SessionKey, reading: Reading) -> Option<Arc<Snapshot>> {
+    fn copy_at(&self, key: &LogKey, reading: Reading) -> Option<Arc<Snapshot>> {
         let Reading::At(head) = reading else {
             return None;
         };

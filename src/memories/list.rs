@@ -7,11 +7,8 @@ use super::Memories;
 use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::limits::check_limit;
-use crate::model::entry::{Entry, Seq, message_bytes};
-use crate::model::ids::UserKey;
-use crate::model::memory::Memory;
+use crate::model::{Entry, Memory, Seq, Side, UserKey, message_bytes};
 use crate::retry::retrying;
-use crate::store::Side;
 
 /// Memories read at a time in search of a tag.
 const FILTER_PAGE: u32 = 500;

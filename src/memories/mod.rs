@@ -15,10 +15,7 @@ use crate::json::{Object, bounded};
 use crate::limits::Limits;
 use crate::llm::embedder::Embedder;
 use crate::logs::{Change, Conditions, Idempotency, Logs, Snapshot, Want};
-use crate::model::ids::UserKey;
-use crate::model::memory::Memory;
-use crate::model::op::now_ms;
-use crate::model::vector::Numbers;
+use crate::model::{Memory, Numbers, UserKey, now_ms};
 use crate::retry::retrying;
 
 pub struct Memories {

@@ -8,11 +8,9 @@ use crate::error::{Error, Result};
 use crate::json::Object;
 use crate::limits::check_time;
 use crate::logs::{Cause, Change, Conditions, IdUse, Idempotency, NewLog, Snapshot, Want};
-use crate::model::entry::Entry;
-use crate::model::ids::{SessionKey, UserKey, check_id};
-use crate::model::memory::{LogMetadata, Memory};
-use crate::model::op::Op;
-use crate::model::record::{Overflow, Record, Ttl, Window};
+use crate::model::{
+    Entry, LogKey, LogMetadata, Memory, Op, Overflow, Record, Ttl, UserKey, Window, check_id,
+};
 use crate::retry::retrying;
 
 /// What to do with a memory whose id is stored already.
@@ -90,7 +88,7 @@ impl Memories {
         }
     }
 
-    async fn start_log(&self, key: &SessionKey) -> Result<()> {
+    async fn start_log(&self, key: &LogKey) -> Result<()> {
         // No prompt is made from this log, so its window says only that nothing is dropped.
         let window = Window {
             max_messages: 1,

@@ -11,7 +11,7 @@ use bytes::{Buf, BufMut};
 use integer_encoding::VarInt;
 
 use super::analyze;
-use crate::model::entry::Entry;
+use crate::model::Entry;
 
 /// Raise this in any release that changes what `analyze` finds in a message. Repairs name parts by
 /// their index, so facts of another parser would have the wrong part removed. Release 0.1 wrote 0.

@@ -160,7 +160,7 @@ fn a_clipped_result_keeps_its_shape_and_its_limit() {
 
 #[test]
 fn facts_of_an_older_parser_are_worked_out_again() {
-    use crate::model::entry::{Draft, Fields, Stamp};
+    use crate::model::{Draft, Fields, Stamp};
 
     let message = r#"{"role":"assistant","content":"hi","tool_calls":[{"id":"a"}]}"#;
     // A parser that did not see the text would have listed the call as the first part.

@@ -16,9 +16,9 @@ use std::sync::OnceLock;
 use bytes::{Buf, BufMut, Bytes};
 use integer_encoding::VarInt;
 
+use super::OpId;
 use crate::error::{Error, Result};
 use crate::json;
-use crate::model::op::OpId;
 
 pub type Seq = u32;
 pub const EVERY_SEQ: std::ops::RangeInclusive<Seq> = 1..=Seq::MAX;

@@ -2,10 +2,8 @@
 
 use bytes::{Buf, BufMut};
 
+use super::{Duties, OpId, Seq, Ttl};
 use crate::error::{Error, Result};
-use crate::model::entry::Seq;
-use crate::model::op::OpId;
-use crate::model::record::{Duties, Ttl};
 
 /// The version of everything that the stores keep.
 pub const FORMAT: u8 = 2;

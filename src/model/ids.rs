@@ -17,7 +17,7 @@ pub struct UserKey {
 
 /// The owner is part of the address, so no code path can skip the owner check.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct SessionKey {
+pub struct LogKey {
     pub user: UserKey,
     pub id: Arc<str>,
     pub kind: LogKind,
@@ -61,25 +61,25 @@ impl UserKey {
     }
 
     /// The log under an id that was checked, or came from the store.
-    pub fn session(&self, id: &str) -> SessionKey {
+    pub fn session(&self, id: &str) -> LogKey {
         let kind = match id {
             MEMORY_LOG => LogKind::Memories,
             _ => LogKind::Chat,
         };
         let (user, id) = (self.clone(), id.into());
-        SessionKey { user, id, kind }
+        LogKey { user, id, kind }
     }
 
-    pub fn minted_session(&self) -> SessionKey {
+    pub fn minted_session(&self) -> LogKey {
         self.session(&format!("chat_{}", uuid::Uuid::new_v4()))
     }
 
-    pub fn memory_log(&self) -> SessionKey {
+    pub fn memory_log(&self) -> LogKey {
         self.session(MEMORY_LOG)
     }
 }
 
-impl SessionKey {
+impl LogKey {
     /// Whether the session is in its user's index.
     pub fn is_listed(&self) -> bool {
         !self.user.is_anonymous() && self.kind == LogKind::Chat

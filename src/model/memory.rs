@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::vector::Numbers;
+use super::{Draft, Entry, Fields, Record};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
-use crate::model::entry::{Draft, Entry, Fields};
-use crate::model::record::Record;
 
 /// Something to keep about a user. It does not expire.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -23,7 +22,7 @@ pub struct Memory {
     #[serde(default)]
     #[schema(required)]
     pub metadata: Object,
-    #[serde(default = "crate::model::op::now_ms")]
+    #[serde(default = "crate::model::now_ms")]
     #[schema(required)]
     pub created_at: u64,
     /// Only one that the caller gave.

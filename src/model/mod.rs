@@ -1,12 +1,28 @@
-//! What is stored, and the rules for changing it. Everything here is pure but [`op`]'s clock.
+//! What is stored, and the rules for changing it. All of it is pure, but for the clock in `op`.
 
 pub mod defaults;
-pub mod entry;
-pub mod head;
-pub mod ids;
-pub mod memory;
-pub mod op;
-pub mod page;
-pub mod record;
-pub mod vector;
-pub mod write;
+mod entry;
+mod head;
+mod ids;
+mod memory;
+mod op;
+mod page;
+mod record;
+mod vector;
+mod write;
+
+pub use self::entry::{
+    Draft, EVERY_SEQ, Entry, Fields, HAS_ID, STAMP_BYTES, Seq, Stamp, message_bytes, minted_id,
+    parse_minted_id, write_entries, write_page,
+};
+pub use self::head::{FORMAT, Head, Life, check_format, pack};
+pub use self::ids::{LogKey, LogKind, UserKey, check_id, minted_only};
+pub use self::memory::{LogMetadata, Memory};
+pub use self::op::{Op, OpId, now_ms};
+pub use self::page::{Listed, Position, Side};
+pub use self::record::{
+    Dropped, Duties, EditMark, HeldReceipt, Overflow, Record, Summary, Title, TitleSource, Transit,
+    Ttl, Window,
+};
+pub use self::vector::{Numbers, Vector};
+pub use self::write::{Guard, Image, LONGEST_RECEIPT, Receipt, Removal, Rewrite, Write, Written};

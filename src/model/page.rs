@@ -2,9 +2,8 @@
 
 use bytes::Bytes;
 
+use super::{Head, Seq};
 use crate::error::Result;
-use crate::model::entry::Seq;
-use crate::model::head::Head;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Side {

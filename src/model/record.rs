@@ -9,10 +9,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use super::{EVERY_SEQ, Op, OpId, Seq};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
-use crate::model::entry::{EVERY_SEQ, Seq};
-use crate::model::op::{Op, OpId};
 
 /// Stored as JSON, opaque to the store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

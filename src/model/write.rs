@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::entry::{Draft, Entry, Seq, Stamp};
-use crate::model::head::{Head, Life};
-use crate::model::op::{Op, OpId};
-use crate::model::record::Duties;
+use super::{Draft, Duties, Entry, Head, Life, Op, OpId, Seq, Stamp};
 
 /// No receipt outlives this.
 pub const LONGEST_RECEIPT: Duration = Duration::from_secs(600);
@@ -217,7 +214,7 @@ pub enum Written {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::entry::Fields;
+    use crate::model::Fields;
 
     const NOW: u64 = 1_000_000;
     const OP: OpId = OpId(77);

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::Settings;
 use super::follow::UserIndex;
 use crate::metrics::METRICS;
-use crate::model::ids::UserKey;
+use crate::model::UserKey;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 

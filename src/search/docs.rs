@@ -6,10 +6,7 @@ use super::index::Doc;
 use crate::cpu::compute;
 use crate::llm::embedder::Embedder;
 use crate::message;
-use crate::model::entry::{Entry, message_bytes};
-use crate::model::ids::LogKind;
-use crate::model::memory::Memory;
-use crate::model::vector::Numbers;
+use crate::model::{Entry, LogKind, Memory, Numbers, message_bytes};
 
 /// The docs of those entries that hold any text.
 pub async fn docs(kind: LogKind, entries: Vec<Entry>, embedder: Option<&Embedder>) -> Vec<Doc> {

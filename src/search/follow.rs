@@ -13,15 +13,11 @@ use super::index::{Doc, Index, LogId};
 use crate::cpu::compute;
 use crate::error::Result;
 use crate::logs::{Snapshot, Source};
-use crate::model::entry::{EVERY_SEQ, Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{LogKind, SessionKey, UserKey};
-use crate::model::memory::LogMetadata;
-use crate::model::op::{OpId, now_ms};
-use crate::model::record::EditMark;
-use crate::model::write::Guard;
+use crate::model::{
+    EVERY_SEQ, EditMark, Entry, Guard, Head, LogKey, LogKind, LogMetadata, OpId, Seq, Side,
+    UserKey, now_ms,
+};
 use crate::retry::retrying;
-use crate::store::Side;
 
 /// The change feed does not tell of a session that Redis evicted; a new listing does.
 const RELIST_AFTER: Duration = Duration::from_secs(300);
@@ -49,7 +45,7 @@ pub struct UserIndex {
 /// A log as the index has it.
 pub struct Followed {
     pub log: LogId,
-    pub key: SessionKey,
+    pub key: LogKey,
     pub tags: Vec<String>,
     pub source: Source,
     seen: Seen,
@@ -103,7 +99,7 @@ impl UserIndex {
         differing
     }
 
-    fn apply(&mut self, key: SessionKey, update: Option<Update>) {
+    fn apply(&mut self, key: LogKey, update: Option<Update>) {
         if key.kind == LogKind::Memories {
             let metadata = update.as_ref().map(|it| LogMetadata::of(&it.state.record));
             self.given_dimensions = metadata.and_then(|metadata| metadata.dimensions);
@@ -182,16 +178,12 @@ impl Searcher {
         Ok(held)
     }
 
-    async fn read_log(
-        &self,
-        key: SessionKey,
-        seen: Option<Seen>,
-    ) -> Result<(SessionKey, Option<Update>)> {
+    async fn read_log(&self, key: LogKey, seen: Option<Seen>) -> Result<(LogKey, Option<Update>)> {
         let update = retrying(|| self.try_read_log(&key, seen)).await?;
         Ok((key, update))
     }
 
-    async fn try_read_log(&self, key: &SessionKey, seen: Option<Seen>) -> Result<Option<Update>> {
+    async fn try_read_log(&self, key: &LogKey, seen: Option<Seen>) -> Result<Option<Update>> {
         let Some(state) = self.logs.find(key).await? else {
             return Ok(None);
         };

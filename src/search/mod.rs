@@ -19,7 +19,7 @@ pub use self::docs::docs;
 pub use self::query::{Found, Hit, MOST_HITS, Search, Shown};
 use crate::llm::embedder::Embedder;
 use crate::logs::Logs;
-use crate::model::ids::UserKey;
+use crate::model::UserKey;
 
 /// Each field is described in `config/default.toml`.
 #[derive(Deserialize)]

@@ -11,9 +11,7 @@ use super::index::{Doc, LogId, Query};
 use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::llm::Failure;
-use crate::model::entry::Seq;
-use crate::model::ids::{LogKind, SessionKey, UserKey};
-use crate::model::vector::{Numbers, Vector};
+use crate::model::{LogKey, LogKind, Numbers, Seq, UserKey, Vector};
 
 const DEFAULT_HITS: u32 = 10;
 pub const MOST_HITS: u32 = 1000;
@@ -47,7 +45,7 @@ pub enum Scope {
 
 /// The messages that a prompt holds anyway.
 pub struct Shown {
-    pub session: SessionKey,
+    pub session: LogKey,
     pub seqs: HashSet<Seq>,
 }
 
@@ -180,7 +178,7 @@ impl Search {
 
     fn run(&self, held: &UserIndex, vector: Option<Vector>, shown: Option<Shown>) -> Vec<Hit> {
         // By log: its key, if it is covered.
-        let mut covered: Vec<Option<&SessionKey>> = vec![None; held.index.log_id_bound()];
+        let mut covered: Vec<Option<&LogKey>> = vec![None; held.index.log_id_bound()];
         for log in held.logs.values().filter(|log| self.covers(log)) {
             covered[log.log] = Some(&log.key);
         }

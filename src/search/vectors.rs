@@ -8,7 +8,7 @@ use super::index::Index;
 use crate::error::Result;
 use crate::llm::embedder::Embedder;
 use crate::logs::{Cause, Event};
-use crate::model::entry::Seq;
+use crate::model::Seq;
 
 /// How often searches tell the jobs which vectors are missing.
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::migrate::Migrate;
-use crate::model::head::{FORMAT, check_format};
+use crate::model::{FORMAT, check_format};
 
 const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;

@@ -12,12 +12,10 @@ use bytes::Bytes;
 
 pub use self::settings::Settings;
 use crate::error::{Error, Result};
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-pub use crate::model::page::{Listed, Position, Side};
-use crate::model::record::HeldReceipt;
-use crate::model::write::{Guard, Image, Receipt, Write, Written};
+use crate::model::{
+    Entry, Guard, Head, HeldReceipt, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey,
+    Write, Written,
+};
 use crate::sqlite::Database;
 
 /// Each call is atomic, and a write is answered once the store has made it as durable as it can.
@@ -26,27 +24,21 @@ use crate::sqlite::Database;
 pub trait Store: Send + Sync {
     /// The head with the newest entries, in one round trip. The entries may be left out if
     /// nothing has changed since the known head.
-    async fn tail(&self, key: &SessionKey, read: TailRead<'_>) -> Result<Option<Tail>>;
+    async fn tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>>;
 
     /// Up to `limit` entries next to a seq, oldest first, out of those that `head` counts.
     /// [`Error::Stale`] if `head`'s epoch is over.
-    async fn range(
-        &self,
-        key: &SessionKey,
-        head: &Head,
-        side: Side,
-        limit: u32,
-    ) -> Result<Vec<Entry>>;
+    async fn range(&self, key: &LogKey, head: &Head, side: Side, limit: u32) -> Result<Vec<Entry>>;
 
     /// The seq of each id that a caller gave to an entry.
-    async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>>;
+    async fn locate(&self, key: &LogKey, ids: &[&str]) -> Result<Vec<Option<Seq>>>;
 
-    async fn write(&self, key: &SessionKey, write: Write) -> Result<Written>;
+    async fn write(&self, key: &LogKey, write: Write) -> Result<Written>;
 
     /// Makes a whole session appear, in place of an existing one only if `overwrite`.
     async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         image: Image,
         overwrite: bool,
         receipt: Option<Receipt>,
@@ -54,7 +46,7 @@ pub trait Store: Send + Sync {
 
     /// Whether there was a session to delete. [`Error::Stale`] if the guard fails. [`Self::changes`]
     /// names the session even if there was none, so that search drops one that was only archived.
-    async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool>;
+    async fn delete(&self, key: &LogKey, guard: Guard) -> Result<bool>;
 
     /// The user's sessions after a position, last active first. Fewer than `limit` is the end.
     async fn list(
@@ -75,19 +67,19 @@ pub trait Store: Send + Sync {
 
     /// Keeps bytes beside entries, until the entry is replaced or removed or the session ends.
     /// It counts as a change. [`Error::Stale`] if `head`'s epoch is over.
-    async fn attach(&self, key: &SessionKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()>;
+    async fn attach(&self, key: &LogKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()>;
 
-    async fn attachments(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>>;
+    async fn attachments(&self, key: &LogKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>>;
 
     /// The sessions, memory log included, that were written, published or deleted since `cursor`.
     /// Expiry is not a change. Changes are only recorded for users that were asked about lately.
     async fn changes(&self, user: &UserKey, cursor: Option<&str>) -> Result<Changes>;
 
     /// Records a change that was made outside the store, to a session in the archive.
-    async fn announce(&self, key: &SessionKey) -> Result<()>;
+    async fn announce(&self, key: &LogKey) -> Result<()>;
 
     /// The session's receipts. Some may have lapsed.
-    async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>>;
+    async fn receipts(&self, key: &LogKey) -> Result<Vec<HeldReceipt>>;
 
     /// Removes what is left of a user whose sessions are deleted, in files of our own too.
     async fn erase(&self, user: &UserKey) -> Result<()>;
@@ -113,7 +105,7 @@ pub struct Tail {
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     User(&'a UserKey),
-    Session(&'a SessionKey),
+    Session(&'a LogKey),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,10 +6,7 @@ use serde_json::value::RawValue;
 use crate::error::{Error, Result};
 use crate::json;
 use crate::logs::{Described, Snapshot};
-use crate::model::entry::Seq;
-use crate::model::ids::SessionKey;
-use crate::model::memory::Memory;
-use crate::model::record::{Dropped, TitleSource};
+use crate::model::{Dropped, LogKey, Memory, Seq, TitleSource};
 
 pub const SESSION_FORMAT: &str = "threadkeep.session";
 pub const MEMORY_FORMAT: &str = "threadkeep.memory";
@@ -54,7 +51,7 @@ impl State {
 }
 
 /// Appends all of the session's document up to its first entry.
-pub fn write_opening(out: &mut Vec<u8>, key: &SessionKey, snapshot: &Snapshot) {
+pub fn write_opening(out: &mut Vec<u8>, key: &LogKey, snapshot: &Snapshot) {
     let Snapshot { head, record, .. } = snapshot;
     let heading = Heading {
         format: SESSION_FORMAT,

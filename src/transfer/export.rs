@@ -11,10 +11,8 @@ use super::document::{CLOSING, write_memory, write_opening};
 use super::{LARGE_BYTES, Transfer};
 use crate::error::{Error, Result};
 use crate::logs::Want;
-use crate::model::entry::Seq;
-use crate::model::ids::{SessionKey, UserKey};
+use crate::model::{LogKey, Position, Seq, Side, UserKey};
 use crate::retry::retrying;
-use crate::store::{Position, Side};
 
 const CHUNK_BYTES: usize = 128 * 1024;
 const MEMORY_PAGE: u32 = 100;
@@ -23,7 +21,7 @@ impl Transfer {
     /// One session's document, on one line.
     pub async fn export_session(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
     ) -> Result<impl Iterator<Item = Bytes> + use<>> {
         let (snapshot, entries, turn) = retrying(|| async {
             let open = || self.logs.open(key, Want::NO_ENTRIES, false);

@@ -16,12 +16,7 @@ use crate::error::{Error, Result};
 use crate::json::{self, Object, bounded};
 use crate::limits::Limits;
 use crate::logs::NewLog;
-use crate::model::entry::Seq;
-use crate::model::ids::{UserKey, check_id};
-use crate::model::memory::Memory;
-use crate::model::op::{Op, now_ms};
-use crate::model::record::{Record, Summary, Ttl};
-use crate::model::vector::Numbers;
+use crate::model::{Memory, Numbers, Op, Record, Seq, Summary, Ttl, UserKey, check_id, now_ms};
 
 /// The most levels that a form puts around a message.
 const FORM_DEPTH: usize = 8;

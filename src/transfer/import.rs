@@ -21,7 +21,7 @@ use crate::chats::Rules;
 use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::model::ids::UserKey;
+use crate::model::UserKey;
 
 /// Small enough that other requests wait only milliseconds behind one in the store.
 const BATCH_BYTES: usize = 512 * 1024;

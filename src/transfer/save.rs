@@ -11,8 +11,7 @@ use super::forms::{Incoming, IncomingSession};
 use super::report::{Label, Report, Status};
 use crate::error::Result;
 use crate::memories::OnKnown;
-use crate::model::ids::UserKey;
-use crate::model::memory::Memory;
+use crate::model::{Memory, UserKey};
 
 /// What happens to an id that is taken.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, ToSchema)]

@@ -8,9 +8,7 @@ use crate::chats::input::{NewEntry, Prepared};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
 use crate::limits::Limits;
-use crate::model::entry::{Entry, Seq, Stamp, parse_minted_id};
-use crate::model::ids::check_id;
-use crate::model::op::Op;
+use crate::model::{Entry, Op, Seq, Stamp, check_id, parse_minted_id};
 
 /// Leaves a session as many seqs again for its future.
 pub const HIGHEST_SEQ: Seq = Seq::MAX / 2;

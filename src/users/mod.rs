@@ -10,7 +10,7 @@ use crate::jobs::Jobs;
 use crate::logs::Logs;
 use crate::memories::Memories;
 use crate::metrics::METRICS;
-use crate::model::ids::UserKey;
+use crate::model::UserKey;
 use crate::search::Searcher;
 
 pub struct Users {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 
 use futures_util::future::{join, join_all, join3};
-use threadkeep::model::head::Head;
+use threadkeep::model::Head;
 
 use crate::support::*;
 

@@ -119,7 +119,7 @@ async fn the_one_document_form_is_unwrapped(backend: &Backend) {
     );
     assert_eq!(session["entries"][0]["id"], "m");
     assert_ne!(session["entries"][1]["id"], "m");
-    let six_days_on = threadkeep::model::op::now_ms() + 6 * 86_400_000;
+    let six_days_on = threadkeep::model::now_ms() + 6 * 86_400_000;
     assert!(session["expiresAt"].as_u64().unwrap() > six_days_on);
     let foreign = service.get("/v1/users/grace/sessions/chat").await;
     foreign.problem(404, "session_not_found");

@@ -4,12 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use threadkeep::model::entry::{Draft, Entry, Fields, Seq};
-use threadkeep::model::head::{Head, Life};
-use threadkeep::model::ids::{SessionKey, UserKey};
-use threadkeep::model::op::{Op, OpId, now_ms};
-use threadkeep::model::record::Duties;
-use threadkeep::model::write::{Guard, Image, Receipt, Removal, Rewrite, Write, Written};
+use threadkeep::model::{
+    Draft, Duties, Entry, Fields, Guard, Head, Image, Life, LogKey, Op, OpId, Receipt, Removal,
+    Rewrite, Seq, UserKey, Write, Written, now_ms,
+};
 use threadkeep::store::{self, Store, TailRead};
 
 use crate::support::*;
@@ -148,7 +146,7 @@ impl Expected {
         written
     }
 
-    async fn assert_stored(&self, store: &dyn Store, key: &SessionKey, step: &str) {
+    async fn assert_stored(&self, store: &dyn Store, key: &LogKey, step: &str) {
         let read = TailRead {
             entries: 100,
             known: None,

@@ -62,7 +62,6 @@ pub async fn create_conversation(
         ..SessionPatch::default()
     };
     let created = app
-        .chats
         .sessions
         .create(&user, None, settings, entries, payload.idempotency());
     let session = created.await?;
@@ -77,7 +76,7 @@ pub async fn get_conversation(
     Session(key): Session,
     _: Query<AnyParams>,
 ) -> Result<Json> {
-    let session = app.chats.sessions.describe(&key).await?;
+    let session = app.sessions.describe(&key).await?;
     Ok(conversation(&session))
 }
 
@@ -106,7 +105,6 @@ pub async fn update_conversation(
         ..SessionPatch::default()
     };
     let session = app
-        .chats
         .sessions
         .patch(&key, &patch, None, payload.idempotency())
         .await?;
@@ -129,7 +127,7 @@ pub async fn delete_conversation(
     Session(key): Session,
     _: Query<AnyParams>,
 ) -> Result<Json> {
-    if !app.chats.sessions.delete(&key).await? {
+    if !app.sessions.delete(&key).await? {
         return Err(Error::SessionNotFound);
     }
     Ok(Json::of(&DeletedConversation {

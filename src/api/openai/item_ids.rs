@@ -10,8 +10,7 @@ use crate::chats::input::NewEntry;
 use crate::cpu::compute;
 use crate::json::{self, Object};
 use crate::limits::Limits;
-use crate::model::entry::{Entry, Seq, parse_minted_id};
-use crate::model::ids::check_id;
+use crate::model::{Entry, Seq, check_id, parse_minted_id};
 
 const MINTED_PREFIX: &str = "msg";
 const PREFIXES: [(&str, &str); 9] = [

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::item_ids::item_id;
 use crate::json::{self, Object};
-use crate::model::entry::Entry;
+use crate::model::Entry;
 
 /// The types that must have a `status` when listed, and may have one when replayed.
 const WITH_STATUS: [&str; 3] = ["message", "function_call", "function_call_output"];

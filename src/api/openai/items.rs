@@ -15,8 +15,7 @@ use crate::chats::Selection;
 use crate::cpu::compute;
 use crate::error::Result;
 use crate::json::{Object, bounded};
-use crate::model::entry::{Entry, message_bytes};
-use crate::store::Side;
+use crate::model::{Entry, Side, message_bytes};
 
 const LONGEST_PAGE: u64 = 1000;
 
@@ -66,7 +65,7 @@ pub async fn create_items(
 ) -> Result<Json> {
     let NewItems { items } = payload.json().await?;
     let entries = entries(items.unwrap_or_default(), &app.limits).await;
-    let added = app.chats.messages.add(&key, entries, payload.idempotency());
+    let added = app.messages.add(&key, entries, payload.idempotency());
     Ok(item_list(added.await?, false).await)
 }
 
@@ -102,7 +101,7 @@ pub async fn list_items(
         None => None,
         Some(id) => Some(match minted_seq(id) {
             Some(seq) => seq,
-            None => app.chats.messages.get(&key, id, true).await?.seq,
+            None => app.messages.get(&key, id, true).await?.seq,
         }),
     };
     let newest_first = query.order != Some(Order::Asc);
@@ -113,7 +112,7 @@ pub async fn list_items(
     let limit = query
         .limit
         .map_or(20, |limit| limit.get().min(LONGEST_PAGE) as u32);
-    let mut page = app.chats.messages.page(&key, side, limit, true).await?;
+    let mut page = app.messages.page(&key, side, limit, true).await?;
     if newest_first {
         page.entries.reverse();
     }
@@ -129,7 +128,7 @@ pub async fn get_item(
     Item(id): Item,
     _: Query<AnyParams>,
 ) -> Result<Json> {
-    let entry = app.chats.messages.get(&key, &entry_id(&id), true).await?;
+    let entry = app.messages.get(&key, &entry_id(&id), true).await?;
     Ok(compute(entry.message_len(), move || Json::of(&item(&entry).1)).await)
 }
 
@@ -144,10 +143,9 @@ pub async fn delete_item(
     payload: Payload,
 ) -> Result<Json> {
     let id = entry_id(&id);
-    app.chats
-        .messages
+    app.messages
         .remove(&key, Selection::One(&id), payload.conditions(None))
         .await?;
-    let session = app.chats.sessions.describe(&key).await?;
+    let session = app.sessions.describe(&key).await?;
     Ok(conversation(&session))
 }

@@ -9,11 +9,8 @@ use super::Messages;
 use crate::chats::input::{NewEntry, Prepared, drafts, prepare};
 use crate::error::{Error, Result};
 use crate::logs::{Change, Committed, Conditions, Idempotency, Snapshot, Want};
-use crate::model::entry::{Draft, Entry, Seq, minted_id, parse_minted_id};
-use crate::model::ids::SessionKey;
-use crate::model::record::Overflow;
+use crate::model::{Draft, Entry, LogKey, Overflow, Seq, Side, minted_id, parse_minted_id};
 use crate::retry::retrying;
-use crate::store::Side;
 
 #[derive(Clone, Copy)]
 pub struct Append<'a> {
@@ -34,7 +31,7 @@ impl Messages {
     /// Adds the batch's new entries in one piece, and replaces the known ones in place.
     pub async fn append(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         batch: Vec<NewEntry>,
         how: Append<'_>,
     ) -> Result<Appended> {
@@ -49,7 +46,7 @@ impl Messages {
     /// Makes the batch the whole transcript, creating the session if it is absent.
     pub async fn replace(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         batch: Vec<NewEntry>,
         conditions: Conditions<'_>,
     ) -> Result<Appended> {
@@ -60,7 +57,7 @@ impl Messages {
         };
         let write = || async {
             Ok(self
-                .logs
+                .logs()
                 .mutate(key, Want::NO_ENTRIES, conditions, decide)
                 .await?
                 .0)
@@ -75,7 +72,7 @@ impl Messages {
     /// Answers with them as they are stored, so a repeat gets the ids that the first request did.
     pub async fn add(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         batch: Vec<NewEntry>,
         idempotency: Option<&Idempotency>,
     ) -> Result<Vec<Entry>> {
@@ -103,7 +100,7 @@ impl Messages {
     /// Runs `write`, or else creates the session with the batch if it is absent and `create` is set.
     async fn write_batch<F: Future<Output = Result<Committed>>>(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         batch: &[Prepared],
         create: bool,
         conditions: Conditions<'_>,
@@ -136,7 +133,7 @@ impl Messages {
 
     async fn append_prepared(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         batch: &[Prepared],
         how: Append<'_>,
     ) -> Result<Committed> {
@@ -156,20 +153,20 @@ impl Messages {
     /// Appends with no read if the whole batch is new, and otherwise does what `decide` says.
     async fn append_or<F: Future<Output = Result<Change>>>(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         batch: &[Prepared],
         conditions: Conditions<'_>,
         decide: impl Fn(Arc<Snapshot>) -> F,
     ) -> Result<Committed> {
         // The store knows the ids that callers gave, but not the ones that were minted.
         if !given_ids(batch).any(|id| parse_minted_id(id).is_some())
-            && let Some(committed) = self.logs.append(key, drafts(batch), conditions).await?
+            && let Some(committed) = self.logs().append(key, drafts(batch), conditions).await?
         {
             return Ok(committed);
         }
         let want = Want::Newest(batch.len() as u32 + 2);
         let decide = |session| decide(session).map_ok(|change| (change, ()));
-        Ok(Box::pin(self.logs.mutate(key, want, conditions, decide))
+        Ok(Box::pin(self.logs().mutate(key, want, conditions, decide))
             .await?
             .0)
     }

@@ -12,8 +12,7 @@ use crate::error::Result;
 use crate::json::{Object, nullable};
 use crate::limits::Limits;
 use crate::logs::{Change, Committed, Conditions, Snapshot, Want};
-use crate::model::entry::{Entry, Seq};
-use crate::model::ids::SessionKey;
+use crate::model::{Entry, LogKey, Seq};
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -46,7 +45,7 @@ pub struct Removed {
 impl Messages {
     pub async fn edit(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         id: &str,
         patch: &EntryPatch,
         conditions: Conditions<'_>,
@@ -68,7 +67,7 @@ impl Messages {
             ))
         };
         match self
-            .logs
+            .logs()
             .mutate(key, Want::NO_ENTRIES, conditions, decide)
             .await?
         {
@@ -79,7 +78,7 @@ impl Messages {
 
     pub async fn remove(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         selection: Selection<'_>,
         conditions: Conditions<'_>,
     ) -> Result<Removed> {
@@ -105,7 +104,7 @@ impl Messages {
             };
             Ok((change, entries))
         };
-        let (committed, entries) = self.logs.mutate(key, want, conditions, decide).await?;
+        let (committed, entries) = self.logs().mutate(key, want, conditions, decide).await?;
         let entries = entries.unwrap_or_default();
         Ok(Removed { committed, entries })
     }

@@ -3,21 +3,16 @@
 mod append;
 mod edit;
 
-use std::sync::Arc;
-
 pub use self::append::{Append, Appended};
 pub use self::edit::{EntryPatch, Selection};
 use super::Sessions;
 use crate::error::Result;
 use crate::logs::{Logs, Want};
-use crate::model::entry::{Entry, Seq};
-use crate::model::ids::SessionKey;
+use crate::model::{Entry, LogKey, Seq, Side};
 use crate::retry::retrying;
-use crate::store::Side;
 
 pub struct Messages {
-    pub(super) logs: Arc<Logs>,
-    pub(super) sessions: Sessions,
+    pub sessions: Sessions,
 }
 
 pub struct Page {
@@ -27,23 +22,27 @@ pub struct Page {
 }
 
 impl Messages {
+    fn logs(&self) -> &Logs {
+        &self.sessions.logs
+    }
+
     /// A page of the transcript: the newest, unless `side` says otherwise.
     pub async fn page(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         side: Option<Side>,
         limit: u32,
         touch: bool,
     ) -> Result<Page> {
         let Some(side) = side else {
-            let session = self.logs.open(key, Want::Newest(limit), touch).await?;
+            let session = self.logs().open(key, Want::Newest(limit), touch).await?;
             return Ok(Page {
                 entries: session.newest(limit).to_vec(),
                 has_more: session.head.count > limit,
             });
         };
         let entries = retrying(|| async {
-            let session = self.logs.open(key, Want::NO_ENTRIES, touch).await?;
+            let session = self.logs().open(key, Want::NO_ENTRIES, touch).await?;
             session.range(side, limit + 1).await
         });
         let mut entries = entries.await?;
@@ -55,9 +54,9 @@ impl Messages {
         Ok(Page { entries, has_more })
     }
 
-    pub async fn get(&self, key: &SessionKey, id: &str, touch: bool) -> Result<Entry> {
+    pub async fn get(&self, key: &LogKey, id: &str, touch: bool) -> Result<Entry> {
         retrying(|| async {
-            self.logs
+            self.logs()
                 .open(key, Want::NO_ENTRIES, touch)
                 .await?
                 .find_one(id)
@@ -67,9 +66,9 @@ impl Messages {
     }
 
     /// The entries that a write has just added, of which the last has the seq `last`.
-    async fn read_back(&self, key: &SessionKey, count: u32, last: Seq) -> Result<Vec<Entry>> {
+    async fn read_back(&self, key: &LogKey, count: u32, last: Seq) -> Result<Vec<Entry>> {
         retrying(|| async {
-            let session = self.logs.open(key, Want::Newest(count), true).await?;
+            let session = self.logs().open(key, Want::Newest(count), true).await?;
             session.between(last - count, last).await
         })
         .await

@@ -12,8 +12,7 @@ use crate::context::{NeedsOlder, Plan, Recalled, Request, plan};
 use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
 use crate::logs::{Cause, Event, Logs, Reading, View};
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
+use crate::model::{Head, LogKey};
 use crate::search::Searcher;
 
 #[derive(Clone, Copy, Default, Deserialize, IntoParams, ToSchema)]
@@ -63,15 +62,15 @@ impl ContextOptions {
 }
 
 pub struct Prompts {
-    pub(super) logs: Arc<Logs>,
-    pub(super) searcher: Arc<Searcher>,
+    pub logs: Arc<Logs>,
+    pub searcher: Arc<Searcher>,
 }
 
 impl Prompts {
     /// The Context as JSON. `written` is the head that a write of this request has just left.
     pub async fn context(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         options: ContextOptions,
         written: Option<Head>,
     ) -> Result<Vec<u8>> {

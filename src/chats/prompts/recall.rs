@@ -7,8 +7,7 @@ use crate::error::{Error, Result};
 use crate::json;
 use crate::logs::{Reading, View};
 use crate::message::{self, Facts, Kind};
-use crate::model::entry::Entry;
-use crate::model::ids::{SessionKey, UserKey};
+use crate::model::{Entry, LogKey, UserKey};
 use crate::search::{Hit, MOST_HITS, Search, Shown};
 
 impl ContextOptions {
@@ -27,7 +26,7 @@ impl Prompts {
     /// The best hits for the newest user message, among what the prompt would not hold anyway.
     pub(super) async fn recalled(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         reading: Reading,
         options: ContextOptions,
     ) -> Result<Vec<Recalled>> {

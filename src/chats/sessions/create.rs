@@ -8,10 +8,7 @@ use crate::chats::{SessionPatch, title};
 use crate::error::{Error, Result};
 use crate::logs::{Cause, Committed, IdUse, Idempotency, NewLog, Snapshot};
 use crate::metrics::METRICS;
-use crate::model::entry::{Draft, Seq};
-use crate::model::ids::{SessionKey, UserKey, check_id, minted_only};
-use crate::model::op::Op;
-use crate::model::record::{Record, Summary};
+use crate::model::{Draft, LogKey, Op, Record, Seq, Summary, UserKey, check_id, minted_only};
 use crate::retry::retrying;
 
 impl Sessions {
@@ -33,7 +30,7 @@ impl Sessions {
     /// Copies the settings, and the entries as they are up to the one with the id `through`.
     pub async fn fork(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         id: Option<&str>,
         through: Option<&str>,
         idempotency: Option<&Idempotency>,
@@ -58,7 +55,7 @@ impl Sessions {
     /// Creates the session that a write of messages did not find.
     pub(in crate::chats) async fn create_by_write(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         drafts: &[Draft],
         idempotency: Option<&Idempotency>,
     ) -> Result<Committed> {
@@ -80,7 +77,7 @@ impl Sessions {
     /// Stores an imported session. Answers `false` if its id is taken, unless it may `replace`.
     pub async fn import(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         new: NewLog,
         replace: bool,
         archived: bool,
@@ -139,7 +136,7 @@ impl Sessions {
 
     async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         mut new: NewLog,
         id: IdUse,
         cause: Cause,

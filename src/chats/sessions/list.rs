@@ -12,8 +12,7 @@ use super::Sessions;
 use crate::error::{Error, Result};
 use crate::limits::check_limit;
 use crate::logs::{Snapshot, Tier};
-use crate::model::ids::UserKey;
-use crate::store::Position;
+use crate::model::{Position, UserKey};
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

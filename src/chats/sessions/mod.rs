@@ -13,16 +13,13 @@ use super::{Rules, SessionPatch, Windows};
 use crate::error::{Error, Result};
 use crate::logs::{Change, Conditions, Idempotency, Logs, Snapshot, Want};
 use crate::metrics::METRICS;
-use crate::model::entry::Seq;
-use crate::model::ids::SessionKey;
-use crate::model::op::OpId;
-use crate::model::record::{Record, Summary};
+use crate::model::{LogKey, OpId, Record, Seq, Summary};
 use crate::retry::retrying;
 
 #[derive(Clone)]
 pub struct Sessions {
-    pub(super) logs: Arc<Logs>,
-    pub(super) windows: Windows,
+    pub logs: Arc<Logs>,
+    pub windows: Windows,
     pub rules: Rules,
 }
 
@@ -38,18 +35,18 @@ pub struct NewSummary {
 
 impl Sessions {
     /// The session with its newest entries. `touch` slides its expiry.
-    pub async fn read(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
+    pub async fn read(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
         self.logs.open(key, want, touch).await
     }
 
     /// The session without its entries.
-    pub async fn describe(&self, key: &SessionKey) -> Result<Arc<Snapshot>> {
+    pub async fn describe(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
         self.read(key, Want::NO_ENTRIES, true).await
     }
 
     pub async fn patch(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         patch: &SessionPatch,
         if_revision: Option<OpId>,
         idempotency: Option<&Idempotency>,
@@ -79,7 +76,7 @@ impl Sessions {
 
     pub async fn set_summary(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         new: &NewSummary,
         idempotency: Option<&Idempotency>,
     ) -> Result<Arc<Snapshot>> {
@@ -117,16 +114,16 @@ impl Sessions {
         self.describe(key).await
     }
 
-    pub async fn archive(&self, key: &SessionKey) -> Result<Arc<Snapshot>> {
+    pub async fn archive(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
         self.logs.tiers()?.move_to_archive(key).await
     }
 
-    pub async fn restore(&self, key: &SessionKey) -> Result<Arc<Snapshot>> {
+    pub async fn restore(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
         retrying(|| self.logs.open_to_write(key, Want::NO_ENTRIES)).await
     }
 
     /// Whether there was a session to delete.
-    pub async fn delete(&self, key: &SessionKey) -> Result<bool> {
+    pub async fn delete(&self, key: &LogKey) -> Result<bool> {
         let deleted = self.logs.delete(key).await?;
         METRICS.sessions_deleted.inc_by(deleted.into());
         Ok(deleted)

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::message::{CLIP_MARK_TOKENS, Class, Facts, Kind, MESSAGE_TOKENS, PartFacts};
-use crate::model::entry::Entry;
+use crate::model::Entry;
 
 /// Why a message, or a part of it, was left out or changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, utoipa::ToSchema)]

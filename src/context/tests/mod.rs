@@ -10,8 +10,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::message::{self, Facts, Kind};
-use crate::model::entry::{Draft, Fields, Stamp};
-use crate::model::op::OpId;
+use crate::model::{Draft, Fields, OpId, Stamp};
 
 /// A session in memory.
 #[derive(Clone, Default)]

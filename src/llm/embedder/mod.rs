@@ -19,7 +19,7 @@ use super::Failure;
 use super::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
-use crate::model::vector::{Numbers, Vector};
+use crate::model::{Numbers, Vector};
 
 /// A refused text is halved until it is this short; by then its length is not the cause.
 const MIN_CUT_BYTES: usize = 128;

@@ -9,10 +9,7 @@ use super::cache::Cache;
 use super::{Event, Listener, Snapshot, Source};
 use crate::limits::Limits;
 use crate::model::defaults::Defaults;
-use crate::model::entry::Entry;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::record::Record;
+use crate::model::{Entry, Head, LogKey, Record};
 use crate::store::Store;
 
 pub struct Hot {
@@ -43,13 +40,7 @@ impl Hot {
         }
     }
 
-    pub fn snapshot(
-        &self,
-        key: &SessionKey,
-        head: Head,
-        record: Record,
-        tail: Vec<Entry>,
-    ) -> Snapshot {
+    pub fn snapshot(&self, key: &LogKey, head: Head, record: Record, tail: Vec<Entry>) -> Snapshot {
         Snapshot::new(key, Source::Hot(self.store.clone()), head, record, tail)
     }
 

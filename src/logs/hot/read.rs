@@ -7,11 +7,8 @@ use crate::error::{Error, Result};
 use crate::logs::cache::{Cached, trim};
 use crate::logs::{Cause, Event, Snapshot, Want};
 use crate::metrics::METRICS;
-use crate::model::entry::{Entry, Seq};
-use crate::model::ids::SessionKey;
-use crate::model::record::Record;
-use crate::model::write::Guard;
-use crate::store::{Side, Tail, TailRead};
+use crate::model::{Entry, Guard, LogKey, Record, Seq, Side};
+use crate::store::{Tail, TailRead};
 
 /// Entries read along with the head of a session that other replicas write to: enough for a turn.
 const LOOKBACK: u32 = 4;
@@ -20,7 +17,7 @@ const PAGE: u32 = 1000;
 
 impl Hot {
     /// The log as the store has it, even in the middle of a move. `touch` slides its expiry.
-    pub async fn open(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
+    pub async fn open(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
         let checked = match self.cache.get(key) {
             Some(cached) => self.refresh(key, cached, want, touch).await?,
             None => None,
@@ -53,14 +50,14 @@ impl Hot {
         Ok(cached.snapshot)
     }
 
-    async fn fetch_tail(&self, key: &SessionKey, read: TailRead<'_>) -> Result<Tail> {
+    async fn fetch_tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Tail> {
         self.store.tail(key, read).await?.ok_or_else(|| {
             self.cache.forget(key);
             Error::SessionNotFound
         })
     }
 
-    async fn load(&self, key: &SessionKey, want: Want, touch: bool) -> Result<Cached> {
+    async fn load(&self, key: &LogKey, want: Want, touch: bool) -> Result<Cached> {
         count_read("none");
         let entries = want.count_within(self.defaults.of(&key.user.tenant).1);
         let read = TailRead {
@@ -82,7 +79,7 @@ impl Hot {
     /// and whether it changed, or `None` if it is of no more use.
     async fn refresh(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         mut cached: Cached,
         want: Want,
         touch: bool,

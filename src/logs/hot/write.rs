@@ -8,12 +8,10 @@ use crate::logs::cache::Cached;
 use crate::logs::idempotency::write_receipt;
 use crate::logs::{Cause, Change, Committed, Event, Idempotency, NewLog, Snapshot};
 use crate::metrics::METRICS;
-use crate::model::entry::{Draft, Seq, Stamp};
-use crate::model::head::{Head, Life};
-use crate::model::ids::SessionKey;
-use crate::model::op::Op;
-use crate::model::record::Record;
-use crate::model::write::{Guard, Image, Receipt, Rewrite, Write, Written};
+use crate::model::{
+    Draft, Guard, Head, Image, Life, LogKey, Op, Receipt, Record, Rewrite, Seq, Stamp, Write,
+    Written,
+};
 
 impl Hot {
     /// Applies `change` in one step. [`Error::Stale`] if the log has moved on from `snapshot`.
@@ -46,7 +44,7 @@ impl Hot {
     /// `None` if the log is missing, the guard fails, or an id to append is stored already.
     pub async fn write(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         guard: Guard,
         rewrite: Option<Rewrite>,
         append: Vec<Draft>,
@@ -117,7 +115,7 @@ impl Hot {
     /// Makes a whole log appear in one step. Also answers with it, if it did.
     pub async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         NewLog {
             head,
             record,
@@ -171,7 +169,7 @@ impl Hot {
     }
 
     /// Whether there was a log to delete. [`Error::Stale`] if the guard fails.
-    pub async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
+    pub async fn delete(&self, key: &LogKey, guard: Guard) -> Result<bool> {
         let deleted = self.store.delete(key, guard).await;
         self.cache.forget(key);
         deleted

@@ -11,13 +11,10 @@ use crate::archive::{CopyId, State};
 use crate::error::{Error, Result};
 use crate::logs::idempotency::is_idempotency_record;
 use crate::logs::{Change, Snapshot};
-use crate::model::entry::Seq;
-use crate::model::head::{Head, Life};
-use crate::model::ids::SessionKey;
-use crate::model::op::now_ms;
-use crate::model::record::{HeldReceipt, Record, Transit, Ttl};
-use crate::model::write::{Guard, Receipt};
-use crate::store::{Claim, Scope, Side};
+use crate::model::{
+    Guard, Head, HeldReceipt, Life, LogKey, Receipt, Record, Seq, Side, Transit, Ttl, now_ms,
+};
+use crate::store::{Claim, Scope};
 
 impl Tiers {
     /// Leaves the session either in the hot store, unmarked, or out of it. Answers with it if it
@@ -62,7 +59,7 @@ impl Tiers {
             .map(|_| None)
     }
 
-    async fn return_receipts(&self, key: &SessionKey, receipts: &[HeldReceipt]) -> Result<()> {
+    async fn return_receipts(&self, key: &LogKey, receipts: &[HeldReceipt]) -> Result<()> {
         let claim = |held: &HeldReceipt| {
             let life_ms = held.lapses_at.checked_sub(now_ms()).filter(|&ms| ms > 0)?;
             let receipt = Receipt {

@@ -5,7 +5,7 @@
 //! takes no write, and is never served: whoever meets one finishes the move first (`finish.rs`).
 //! So the two never differ, a stopped replica holds nothing up, and no step rests on a clock.
 //!
-//! [`Transit`]: crate::model::record::Transit
+//! [`Transit`]: crate::model::Transit
 
 mod finish;
 mod moves;
@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, RwLock};
 use super::Source;
 use super::hot::Hot;
 use crate::archive::{Archive, CopyId};
-use crate::model::ids::{LogKind, SessionKey};
+use crate::model::{LogKey, LogKind};
 
 const STRIPES: usize = 64;
 
@@ -48,7 +48,7 @@ impl Tiers {
         }
     }
 
-    pub(super) fn may_archive(key: &SessionKey) -> bool {
+    pub(super) fn may_archive(key: &LogKey) -> bool {
         key.kind == LogKind::Chat
     }
 
@@ -59,7 +59,7 @@ impl Tiers {
         }
     }
 
-    fn stripe(&self, key: &SessionKey) -> &Stripe {
+    fn stripe(&self, key: &LogKey) -> &Stripe {
         &self.stripes[self.hasher.hash_one(key) as usize % STRIPES]
     }
 }

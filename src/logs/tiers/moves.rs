@@ -8,19 +8,14 @@ use crate::archive::{Copy, CopyId, State};
 use crate::error::{Error, Result};
 use crate::logs::{Cause, NewLog, Snapshot, Source, Want};
 use crate::metrics::METRICS;
-use crate::model::entry::Seq;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::op::Op;
-use crate::model::record::{Record, Transit};
-use crate::model::write::{Guard, Receipt, Written};
+use crate::model::{Guard, Head, LogKey, Op, Receipt, Record, Seq, Transit, Written};
 use crate::retry::retrying;
 
 const VECTORS_AT_ONCE: usize = 256;
 
 impl Tiers {
     /// Copies the session, verifies the copy, and only then removes the hot one.
-    pub async fn move_to_archive(&self, key: &SessionKey) -> Result<Arc<Snapshot>> {
+    pub async fn move_to_archive(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
         let _turn = self.stripe(key).moving.lock().await;
         retrying(|| async {
             let snapshot = self.open(key).await?;
@@ -43,7 +38,7 @@ impl Tiers {
     async fn move_into(
         &self,
         copy: CopyId,
-        key: &SessionKey,
+        key: &LogKey,
         snapshot: &Snapshot,
     ) -> Result<Arc<Snapshot>> {
         let archive = &self.archive;
@@ -87,7 +82,7 @@ impl Tiers {
     }
 
     /// Follows a miss in the hot store, and brings the session back there.
-    pub(in crate::logs) async fn restore(&self, key: &SessionKey) -> Result<()> {
+    pub(in crate::logs) async fn restore(&self, key: &LogKey) -> Result<()> {
         // Most misses are of new sessions, which needn't wait for a turn.
         self.open_archived(key, Want::NO_ENTRIES).await?;
         let _turn = self.stripe(key).moving.lock().await;
@@ -143,7 +138,7 @@ impl Tiers {
     /// Publishes under an id that the archive may hold.
     pub(in crate::logs) async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         mut session: NewLog,
         overwrite: bool,
         receipt: Option<Receipt>,
@@ -193,7 +188,7 @@ impl Tiers {
 
     /// Whether there was a session to delete. A restore may run between the two removals, so they
     /// repeat until the archive is found empty after the hot one.
-    pub(in crate::logs) async fn delete(&self, key: &SessionKey) -> Result<bool> {
+    pub(in crate::logs) async fn delete(&self, key: &LogKey) -> Result<bool> {
         let mut deleted = false;
         loop {
             deleted |= self.hot.delete(key, Guard::default()).await?;

@@ -6,15 +6,11 @@ use super::Tiers;
 use crate::archive::{Copy, State};
 use crate::error::{Error, Result};
 use crate::logs::{Snapshot, Want};
-use crate::model::entry::Seq;
-use crate::model::head::Head;
-use crate::model::ids::SessionKey;
-use crate::model::record::Record;
-use crate::store::Side;
+use crate::model::{Head, LogKey, Record, Seq, Side};
 
 impl Tiers {
     /// The session wherever it is, once any move that it is in has ended.
-    pub(super) async fn open(&self, key: &SessionKey) -> Result<Arc<Snapshot>> {
+    pub(super) async fn open(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
         match self.hot.open(key, Want::NO_ENTRIES, false).await {
             Err(Error::SessionNotFound) => self.open_archived(key, Want::NO_ENTRIES).await,
             Ok(marked) if marked.record.transit.is_some() => {
@@ -27,7 +23,7 @@ impl Tiers {
     /// Follows a miss in the hot store. [`Error::Stale`] if the session has gone back there since.
     pub(in crate::logs) async fn open_archived(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         want: Want,
     ) -> Result<Arc<Snapshot>> {
         let copies = self.archive.copies(key).await?;
@@ -49,14 +45,11 @@ impl Tiers {
     }
 
     /// The session as the archive has it, whatever the hot store holds.
-    pub(in crate::logs) async fn archived_copy(
-        &self,
-        key: &SessionKey,
-    ) -> Result<Option<Snapshot>> {
+    pub(in crate::logs) async fn archived_copy(&self, key: &LogKey) -> Result<Option<Snapshot>> {
         self.live_among(key, &self.archive.copies(key).await?)
     }
 
-    fn live_among(&self, key: &SessionKey, copies: &[Copy]) -> Result<Option<Snapshot>> {
+    fn live_among(&self, key: &LogKey, copies: &[Copy]) -> Result<Option<Snapshot>> {
         let Some(copy) = copies.iter().find(|copy| copy.state == State::Live) else {
             return Ok(None);
         };

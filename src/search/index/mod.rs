@@ -14,8 +14,7 @@ use std::ops::RangeInclusive;
 pub use rank::Query;
 use vocabulary::{TermId, Vocabulary};
 
-use crate::model::entry::{EVERY_SEQ, Seq};
-use crate::model::vector::Vector;
+use crate::model::{EVERY_SEQ, Seq, Vector};
 
 /// Stands for no neighbour and for no term.
 const NONE: u32 = u32::MAX;

@@ -2,7 +2,7 @@
 
 use super::keywords::Matches;
 use super::{Doc, Index, LogId, NONE};
-use crate::model::vector::Vector;
+use crate::model::Vector;
 
 /// Keyword scores and similarities are each scaled so that the best is 1, then added up.
 const SIMILARITY_WEIGHT: f32 = 0.4;

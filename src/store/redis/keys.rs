@@ -4,8 +4,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use redis::Cmd;
 
 use super::scripts::{Script, Sending};
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::OpId;
+use crate::model::{LogKey, OpId, UserKey};
 
 /// What could end the hash tag early, or move the border between tenant and user.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'{').add(b'}').add(b':');
@@ -22,7 +21,7 @@ impl<'a> Keys<'a> {
         Self::tagged(prefix, &[&user.tenant, &user.id])
     }
 
-    pub fn of_session(prefix: &str, key: &'a SessionKey) -> Self {
+    pub fn of_session(prefix: &str, key: &'a LogKey) -> Self {
         let user = &key.user;
         // Ownerless sessions share nothing, so they spread over the slots.
         let keys = match user.is_anonymous() {

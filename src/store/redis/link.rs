@@ -188,7 +188,7 @@ fn says(error: &RedisError, code: &str) -> bool {
 fn classify(error: RedisError) -> Error {
     let newer = (error.detail()).and_then(|text| text.split_once("NEWERFORMAT "));
     let format = newer.and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-    if let Some(Err(refusal)) = format.map(crate::model::head::check_format) {
+    if let Some(Err(refusal)) = format.map(crate::model::check_format) {
         return refusal;
     }
     if says(&error, "OOM") {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::RedisStore;
 use super::scripts::RAISE_FORMAT;
 use crate::error::{Error, Result};
-use crate::model::head::{FORMAT, check_format};
+use crate::model::{FORMAT, check_format};
 
 impl RedisStore {
     /// Steps run before the mark is raised, so after a kill they run again, and replicas may run

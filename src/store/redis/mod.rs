@@ -22,14 +22,12 @@ use self::link::Link;
 use self::reads::bytes_of;
 use self::scripts::Script;
 use self::writes::{guard_bytes, receipt_arguments};
-use super::{Changes, Claim, Listed, Position, Scope, Side, Store, Tail, TailRead};
+use super::{Changes, Claim, Scope, Store, Tail, TailRead};
 use crate::error::{Error, Result};
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::now_ms;
-use crate::model::record::HeldReceipt;
-use crate::model::write::{Guard, Image, Receipt, Write, Written};
+use crate::model::{
+    Entry, Guard, Head, HeldReceipt, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey,
+    Write, Written, now_ms,
+};
 use crate::store::Settings;
 
 pub struct RedisStore {
@@ -69,7 +67,7 @@ impl RedisStore {
         &self,
         operation: &'static str,
         script: &Script,
-        key: &SessionKey,
+        key: &LogKey,
         arguments: impl ToRedisArgs + Sync,
     ) -> Result<T> {
         let keys = Keys::of_session(&self.prefix, key);
@@ -89,35 +87,29 @@ impl RedisStore {
 
 #[async_trait]
 impl Store for RedisStore {
-    async fn tail(&self, key: &SessionKey, mut read: TailRead<'_>) -> Result<Option<Tail>> {
+    async fn tail(&self, key: &LogKey, mut read: TailRead<'_>) -> Result<Option<Tail>> {
         // A slide writes the head.
         read.touch &= self.is_migrated.load(Relaxed);
         self.read_tail(key, read).await
     }
 
-    async fn range(
-        &self,
-        key: &SessionKey,
-        head: &Head,
-        side: Side,
-        limit: u32,
-    ) -> Result<Vec<Entry>> {
+    async fn range(&self, key: &LogKey, head: &Head, side: Side, limit: u32) -> Result<Vec<Entry>> {
         self.read_range(key, head, side, limit).await
     }
 
-    async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
+    async fn locate(&self, key: &LogKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
         let seqs: Vec<Seq> = self.run("locate", &scripts::LOCATE, key, ids).await?;
         let found = |seq| (seq != 0).then_some(seq);
         Ok(seqs.into_iter().map(found).collect())
     }
 
-    async fn write(&self, key: &SessionKey, write: Write) -> Result<Written> {
+    async fn write(&self, key: &LogKey, write: Write) -> Result<Written> {
         self.apply(key, &write).await
     }
 
     async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         image: Image,
         overwrite: bool,
         receipt: Option<Receipt>,
@@ -126,7 +118,7 @@ impl Store for RedisStore {
             .await
     }
 
-    async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
+    async fn delete(&self, key: &LogKey, guard: Guard) -> Result<bool> {
         let [epoch, version] = [guard.epoch, guard.version].map(guard_bytes);
         let arguments = (&epoch, &version, &*key.id);
         match self.run("delete", &scripts::DELETE, key, arguments).await? {
@@ -168,7 +160,7 @@ impl Store for RedisStore {
         }
     }
 
-    async fn attach(&self, key: &SessionKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()> {
+    async fn attach(&self, key: &LogKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()> {
         let keys = Keys::of_session(&self.prefix, key);
         let call = |sending| {
             let mut call = keys.session_call(&scripts::ATTACH, sending);
@@ -183,7 +175,7 @@ impl Store for RedisStore {
         stands.then_some(()).ok_or(Error::Stale)
     }
 
-    async fn attachments(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
+    async fn attachments(&self, key: &LogKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
         const TYPICAL_BYTES: usize = 4096;
         if seqs.is_empty() {
             return Ok(Vec::new());
@@ -210,11 +202,11 @@ impl Store for RedisStore {
         })
     }
 
-    async fn announce(&self, key: &SessionKey) -> Result<()> {
+    async fn announce(&self, key: &LogKey) -> Result<()> {
         (self.run("announce", &scripts::ANNOUNCE, key, &*key.id)).await
     }
 
-    async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
+    async fn receipts(&self, key: &LogKey) -> Result<Vec<HeldReceipt>> {
         let hash = Keys::of_session(&self.prefix, key).receipts();
         let call = |_| Cmd::hgetall(&hash);
         let fields: Vec<(Vec<u8>, Vec<u8>)> = self.link.one("receipts", 0, call).await?;

@@ -10,18 +10,11 @@ use super::keys::Keys;
 use super::link::parse;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
-use crate::model::entry::Entry;
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::{OpId, now_ms};
-use crate::store::{Listed, Position, Side, Tail, TailRead};
+use crate::model::{Entry, Head, Listed, LogKey, OpId, Position, Side, UserKey, now_ms};
+use crate::store::{Tail, TailRead};
 
 impl RedisStore {
-    pub(super) async fn read_tail(
-        &self,
-        key: &SessionKey,
-        read: TailRead<'_>,
-    ) -> Result<Option<Tail>> {
+    pub(super) async fn read_tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>> {
         let keys = Keys::of_session(&self.prefix, key);
         let slides = |head: &Head| read.touch && head.slide_is_due(self.now());
         let from = -i64::from(read.entries) - 1;
@@ -66,7 +59,7 @@ impl RedisStore {
 
     pub(super) async fn read_range(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         head: &Head,
         side: Side,
         limit: u32,

@@ -3,11 +3,7 @@
 use std::sync::LazyLock;
 
 use super::writes::{REWRITE_LAYOUT, WRITE_LAYOUT};
-use crate::model::entry::{HAS_ID, STAMP_BYTES, Seq};
-use crate::model::head::{FORMAT, Head};
-use crate::model::op::OpId;
-use crate::model::record::Duties;
-use crate::model::write::LONGEST_RECEIPT;
+use crate::model::{Duties, FORMAT, HAS_ID, Head, LONGEST_RECEIPT, OpId, STAMP_BYTES, Seq};
 
 /// A stored receipt starts with the time at which it lapses.
 pub const LAPSE_BYTES: usize = 7;

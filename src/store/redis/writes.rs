@@ -7,17 +7,14 @@ use super::link::parse;
 use super::reads::bytes_of;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
-use crate::model::head::{Head, pack};
-use crate::model::ids::SessionKey;
-use crate::model::op::OpId;
-use crate::model::write::{Image, Receipt, Rewrite, Write, Written};
+use crate::model::{Head, Image, LogKey, OpId, Receipt, Rewrite, Write, Written, pack};
 
 /// Of the fixed fields, which share one argument because that costs Redis less than many.
 pub const WRITE_LAYOUT: &str = "c8I7I7c8c8I4i7i7i7I4I7I1I1I1I1I1";
 pub const REWRITE_LAYOUT: &str = "I4I2I1I4I4I4I4I4";
 
 impl RedisStore {
-    pub(super) async fn apply(&self, key: &SessionKey, write: &Write) -> Result<Written> {
+    pub(super) async fn apply(&self, key: &LogKey, write: &Write) -> Result<Written> {
         self.require_migrated()?;
         let keys = Keys::of_session(&self.prefix, key);
         let fixed = fixed_fields(write, self.now());
@@ -44,7 +41,7 @@ impl RedisStore {
 
     pub(super) async fn stage_and_publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         image: &Image,
         overwrite: bool,
         receipt: Option<&Receipt>,

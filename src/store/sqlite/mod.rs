@@ -14,15 +14,13 @@ use rusqlite::{Connection, params};
 
 use self::recent::Recent;
 use self::rows::Row;
-use super::{Changes, Claim, Listed, Position, Scope, Side, Store, Tail, TailRead};
+use super::{Changes, Claim, Scope, Store, Tail, TailRead};
 use crate::error::{Error, Result};
 use crate::migrate::Migrate;
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::now_ms;
-use crate::model::record::HeldReceipt;
-use crate::model::write::{Guard, Image, Receipt, Write, Written};
+use crate::model::{
+    Entry, Guard, Head, HeldReceipt, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey,
+    Write, Written, now_ms,
+};
 use crate::sqlite::{Access, Database};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -48,7 +46,7 @@ impl SqliteStore {
         &self,
         operation: &'static str,
         access: Access,
-        key: &SessionKey,
+        key: &LogKey,
         work: impl Fn(&Connection, Row) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
         let key = key.clone();
@@ -67,7 +65,7 @@ impl SqliteStore {
     }
 
     /// What to do once a write is synced.
-    fn on_written(&self, key: &SessionKey) -> impl FnOnce(&Written) + Send + use<> {
+    fn on_written(&self, key: &LogKey) -> impl FnOnce(&Written) + Send + use<> {
         let (recent, key) = (self.recent.clone(), key.clone());
         move |written| {
             if let Written::Applied { head, .. } = written {
@@ -78,7 +76,7 @@ impl SqliteStore {
 
     async fn read_tail(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         read: TailRead<'_>,
         access: Access,
     ) -> Result<Option<Tail>> {
@@ -117,7 +115,7 @@ async fn keep_sweeping(store: Weak<SqliteStore>) {
 
 #[async_trait]
 impl Store for SqliteStore {
-    async fn tail(&self, key: &SessionKey, read: TailRead<'_>) -> Result<Option<Tail>> {
+    async fn tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>> {
         let slides = |head: &Head| read.touch && head.slide_is_due(now_ms());
         let current = (self.recent.head(key)).filter(|&head| Row { id: 0, head }.is_live());
         let unchanged = |head: &Head| read.known.is_some_and(|it| Guard::exactly(it).admits(head));
@@ -139,13 +137,7 @@ impl Store for SqliteStore {
         }
     }
 
-    async fn range(
-        &self,
-        key: &SessionKey,
-        head: &Head,
-        side: Side,
-        limit: u32,
-    ) -> Result<Vec<Entry>> {
+    async fn range(&self, key: &LogKey, head: &Head, side: Side, limit: u32) -> Result<Vec<Entry>> {
         let head = *head;
         let read = move |db: &Connection, row: Row| {
             let entries = || rows::entries(db, &Row { head, ..row }, side, limit);
@@ -155,7 +147,7 @@ impl Store for SqliteStore {
         entries.flatten().ok_or(Error::Stale)
     }
 
-    async fn locate(&self, key: &SessionKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
+    async fn locate(&self, key: &LogKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {
         let owned: Vec<String> = ids.iter().map(|&id| id.into()).collect();
         let read = move |db: &Connection, row: Row| {
             (owned.iter().map(|id| rows::seq_of(db, row.id, id))).collect()
@@ -164,7 +156,7 @@ impl Store for SqliteStore {
         Ok(seqs.unwrap_or_else(|| vec![None; ids.len()]))
     }
 
-    async fn write(&self, key: &SessionKey, write: Write) -> Result<Written> {
+    async fn write(&self, key: &LogKey, write: Write) -> Result<Written> {
         let (then, key) = (self.on_written(key), key.clone());
         let work = move |db: &Connection| writes::apply(db, &key, &write);
         self.database
@@ -174,7 +166,7 @@ impl Store for SqliteStore {
 
     async fn publish(
         &self,
-        key: &SessionKey,
+        key: &LogKey,
         mut image: Image,
         overwrite: bool,
         receipt: Option<Receipt>,
@@ -208,7 +200,7 @@ impl Store for SqliteStore {
         Ok(written)
     }
 
-    async fn delete(&self, key: &SessionKey, guard: Guard) -> Result<bool> {
+    async fn delete(&self, key: &LogKey, guard: Guard) -> Result<bool> {
         let found = key.clone();
         // The outcome, and the session if it has more rows than one step clears.
         let work = move |db: &Connection| match rows::find(db, &found)? {
@@ -270,7 +262,7 @@ impl Store for SqliteStore {
         }
     }
 
-    async fn attach(&self, key: &SessionKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()> {
+    async fn attach(&self, key: &LogKey, head: &Head, values: Vec<(Seq, Bytes)>) -> Result<()> {
         let epoch = head.epoch;
         let work = move |db: &Connection, row: Row| {
             for (seq, value) in values.iter().filter(|_| row.head.epoch == epoch) {
@@ -284,7 +276,7 @@ impl Store for SqliteStore {
         (found == Some(epoch)).then_some(()).ok_or(Error::Stale)
     }
 
-    async fn attachments(&self, key: &SessionKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
+    async fn attachments(&self, key: &LogKey, seqs: &[Seq]) -> Result<Vec<Option<Bytes>>> {
         let owned = seqs.to_vec();
         let read = move |db: &Connection, row: Row| {
             (owned.iter().map(|&seq| rows::attachment(db, row.id, seq))).collect()
@@ -297,12 +289,12 @@ impl Store for SqliteStore {
         Ok(self.recent.changes(user, cursor))
     }
 
-    async fn announce(&self, key: &SessionKey) -> Result<()> {
+    async fn announce(&self, key: &LogKey) -> Result<()> {
         self.recent.announce(key);
         Ok(())
     }
 
-    async fn receipts(&self, key: &SessionKey) -> Result<Vec<HeldReceipt>> {
+    async fn receipts(&self, key: &LogKey) -> Result<Vec<HeldReceipt>> {
         let user = key.user.clone();
         let read = move |db: &Connection, row: Row| rows::receipts(db, &user, row.id);
         let found = self.with_row("receipts", Access::Read, key, read).await?;

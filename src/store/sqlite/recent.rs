@@ -6,9 +6,7 @@ use std::collections::VecDeque;
 use hashlink::LruCache;
 use parking_lot::Mutex;
 
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::{Op, OpId};
+use crate::model::{Head, LogKey, Op, OpId, UserKey};
 use crate::store::Changes;
 
 const HEADS: usize = 32_768;
@@ -16,7 +14,7 @@ const FEEDS: usize = 4096;
 const FEED_LENGTH: usize = 256;
 
 pub struct Recent {
-    heads: Mutex<LruCache<SessionKey, Head>>,
+    heads: Mutex<LruCache<LogKey, Head>>,
     feeds: Mutex<LruCache<UserKey, Feed>>,
 }
 
@@ -35,24 +33,24 @@ impl Recent {
         }
     }
 
-    pub fn head(&self, key: &SessionKey) -> Option<Head> {
+    pub fn head(&self, key: &LogKey) -> Option<Head> {
         self.heads.lock().get(key).copied()
     }
 
-    pub fn saw(&self, key: SessionKey, head: Option<Head>) {
+    pub fn saw(&self, key: LogKey, head: Option<Head>) {
         match head {
             Some(head) => self.heads.lock().insert(key, head),
             None => self.heads.lock().remove(&key),
         };
     }
 
-    pub fn changed(&self, key: SessionKey, head: Option<Head>) {
+    pub fn changed(&self, key: LogKey, head: Option<Head>) {
         // The head first: whoever hears of the change must then read the new state.
         self.saw(key.clone(), head);
         self.announce(&key);
     }
 
-    pub fn announce(&self, key: &SessionKey) {
+    pub fn announce(&self, key: &LogKey) {
         if let Some(feed) = self.feeds.lock().peek_mut(&key.user) {
             feed.total += 1;
             feed.newest_first.push_front(key.id.to_string());

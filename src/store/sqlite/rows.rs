@@ -5,13 +5,9 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use crate::error::Result;
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::now_ms;
-use crate::model::record::HeldReceipt;
-use crate::model::write::Receipt;
-use crate::store::{Listed, Position, Side};
+use crate::model::{
+    Entry, Head, HeldReceipt, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, now_ms,
+};
 
 /// A session's row id and head.
 #[derive(Clone, Copy)]
@@ -45,7 +41,7 @@ pub fn value<T: FromSql>(db: &Connection, sql: &str, values: impl Params) -> Res
 }
 
 /// The row under this name, even if it has expired.
-pub fn find_any(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
+pub fn find_any(db: &Connection, key: &LogKey) -> Result<Option<Row>> {
     let sql = "SELECT id, head FROM sessions WHERE owner = ? AND name = ?";
     let mut query = db.prepare_cached(sql)?;
     let mut rows = query.query_and_then(params![owner(&key.user), &*key.id], |row| {
@@ -55,7 +51,7 @@ pub fn find_any(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
     rows.next().transpose()
 }
 
-pub fn find(db: &Connection, key: &SessionKey) -> Result<Option<Row>> {
+pub fn find(db: &Connection, key: &LogKey) -> Result<Option<Row>> {
     Ok(find_any(db, key)?.filter(Row::is_live))
 }
 

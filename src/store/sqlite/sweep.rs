@@ -5,8 +5,7 @@ use rusqlite::{Connection, params};
 use super::rows::{execute, slot, value};
 use super::writes::{delete_entries, retire};
 use crate::error::Result;
-use crate::model::entry::Seq;
-use crate::model::op::now_ms;
+use crate::model::{Seq, now_ms};
 use crate::sqlite::{Access, Database};
 
 /// Rows removed in one step, which takes a few milliseconds.

@@ -4,16 +4,14 @@ use rusqlite::{Connection, params};
 
 use super::rows::{self, Row, execute, owner, slot};
 use crate::error::Result;
-use crate::model::entry::{Entry, Seq};
-use crate::model::head::Head;
-use crate::model::ids::{SessionKey, UserKey};
-use crate::model::op::now_ms;
-use crate::model::write::{Image, Receipt, Rewrite, Write, Written};
+use crate::model::{
+    Entry, Head, Image, LogKey, Receipt, Rewrite, Seq, UserKey, Write, Written, now_ms,
+};
 
 /// How long a staged session may wait for its next chunk before the sweep takes it.
 const STAGING_MS: u64 = 600_000;
 
-pub fn apply(db: &Connection, key: &SessionKey, write: &Write) -> Result<Written> {
+pub fn apply(db: &Connection, key: &LogKey, write: &Write) -> Result<Written> {
     let Some(row) = rows::find(db, key)? else {
         return Ok(Written::Missing);
     };
@@ -78,7 +76,7 @@ fn store_record(db: &Connection, session: i64, record: &[u8]) -> Result<()> {
     execute(db, sql, params![session, record]).map(drop)
 }
 
-pub fn store_head(db: &Connection, key: &SessionKey, row: &Row, head: &Head) -> Result<()> {
+pub fn store_head(db: &Connection, key: &LogKey, row: &Row, head: &Head) -> Result<()> {
     let sql = "UPDATE sessions SET head = ?, listed_at = ? WHERE id = ?";
     let listed_at = key.is_listed().then_some(head.active_at as i64);
     execute(db, sql, params![head.encode(), listed_at, row.id])?;
@@ -103,7 +101,7 @@ pub fn stage(db: &Connection, user: &UserKey) -> Result<i64> {
 pub fn publish(
     db: &Connection,
     id: i64,
-    key: &SessionKey,
+    key: &LogKey,
     image: &Image,
     overwrite: bool,
     receipt: Option<&Receipt>,
@@ -142,12 +140,7 @@ pub fn retire_staged(db: &Connection) -> Result<()> {
     execute(db, sql, [(now_ms() + STAGING_MS) as i64]).map(drop)
 }
 
-fn keep_outcome(
-    db: &Connection,
-    key: &SessionKey,
-    row: &Row,
-    receipt: Option<&Receipt>,
-) -> Result<()> {
+fn keep_outcome(db: &Connection, key: &LogKey, row: &Row, receipt: Option<&Receipt>) -> Result<()> {
     let Some(mut receipt) = receipt.cloned() else {
         return Ok(());
     };
