@@ -3,7 +3,6 @@
 //! [`Sessions`] works on a session as a whole, [`Messages`] on its transcript, and [`Prompts`]
 //! makes what is sent to the model next.
 
-mod after_write;
 pub mod input;
 mod messages;
 mod overflow;

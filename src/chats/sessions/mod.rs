@@ -1,5 +1,6 @@
 //! A session as a whole: reading it, changing its settings and its summary, archiving and deleting it.
 
+mod after_write;
 mod create;
 mod list;
 

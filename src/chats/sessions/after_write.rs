@@ -1,6 +1,7 @@
 //! What a write makes due that needs no model, and so is done before it is answered.
 
-use super::{Sessions, title};
+use super::Sessions;
+use crate::chats::title;
 use crate::error::Result;
 use crate::logging::warn_put_off;
 use crate::logs::Reading;
@@ -9,7 +10,7 @@ use crate::model::{Head, LogKey};
 impl Sessions {
     /// Gives the session its first title, and drops its overflow. The write stands whatever
     /// happens here. Answers with the head as it then is.
-    pub(super) async fn after_write(
+    pub(in crate::chats) async fn after_write(
         &self,
         key: &LogKey,
         mut head: Head,
