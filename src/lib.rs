@@ -41,6 +41,8 @@ pub mod migrate;
 pub mod model;
 pub mod retry;
 pub mod run;
+#[cfg(test)]
+mod samples;
 pub mod search;
 pub mod sqlite;
 pub mod store;

@@ -158,3 +158,100 @@ fn check_entries(batch: &[NewEntry], limits: &Limits) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::{config, new_entry, parsed, refusal, stored};
+
+    fn saying(text: &str) -> NewEntry {
+        new_entry(Some("a"), "user", text)
+    }
+
+    /// What takes the place of "hello", which has a date, a `meta` and a count of its caller's.
+    fn replaced_by(new: NewEntry) -> Option<Entry> {
+        let meta = Some(parsed(json!({"liked": true})));
+        let old = NewEntry {
+            tokens: Some(500),
+            created_at: Some(42),
+            meta,
+            ..saying("hello")
+        };
+        let old = stored(&Prepared::new(old).draft, 1);
+        Some(stored(&Prepared::new(new).replacing(&old)?, 1))
+    }
+
+    #[test]
+    fn the_same_message_without_tokens_keeps_the_callers_count() {
+        assert!(replaced_by(saying("hello")).is_none());
+        let meta = Some(Object::default());
+        let entry = replaced_by(NewEntry {
+            meta,
+            ..saying("hello")
+        })
+        .unwrap();
+        assert_eq!((entry.tokens, &*entry.meta()), (500, "{}"));
+    }
+
+    #[test]
+    fn a_new_count_alone_replaces_the_entry() {
+        let entry = replaced_by(NewEntry {
+            tokens: Some(9),
+            ..saying("hello")
+        });
+        assert_eq!(entry.unwrap().tokens, 9);
+    }
+
+    #[test]
+    fn a_new_message_is_counted_again_and_keeps_the_id_date_and_meta() {
+        let entry = replaced_by(NewEntry {
+            created_at: Some(43),
+            ..saying("bye")
+        })
+        .unwrap();
+        assert_eq!(entry.tokens, Prepared::new(saying("bye")).draft.tokens);
+        assert_eq!(
+            (&*entry.id(), entry.created_at, &*entry.meta()),
+            ("a", 42, r#"{"liked":true}"#)
+        );
+    }
+
+    #[test]
+    fn a_write_takes_messages_or_entries_but_not_both() {
+        assert!(batch(None, None).unwrap().is_none());
+        assert_eq!(
+            batch(Some(vec![Object::default()]), None)
+                .unwrap()
+                .unwrap()
+                .len(),
+            1
+        );
+        assert!(refusal(batch(Some(Vec::new()), Some(Vec::new()))).contains("not both"));
+    }
+
+    #[tokio::test]
+    async fn a_bad_batch_is_refused_with_its_cause() {
+        let limits = config("limits.max_messages_per_write = 2").limits;
+        let late = NewEntry {
+            created_at: Some(u64::MAX),
+            ..saying("x")
+        };
+        for (batch, cause) in [
+            (
+                vec![saying("x"), saying("y")],
+                "`entries[1].id` is in the batch twice",
+            ),
+            (
+                vec![new_entry(Some(""), "user", "x")],
+                "`entries[0].id` is empty",
+            ),
+            (vec![late], "`entries[0].createdAt` is past"),
+            (vec![saying("x"), saying("y"), saying("z")], "at most 2"),
+        ] {
+            let refusal = refusal(prepare(batch, &limits).await);
+            assert!(refusal.contains(cause), "{refusal}");
+        }
+    }
+}

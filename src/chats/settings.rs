@@ -124,3 +124,101 @@ impl Rules {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::samples::{OP, config, parsed, refusal, user};
+
+    fn rules() -> Rules {
+        let config = config("limits.max_metadata_bytes = 20");
+        let defaults = Arc::new(Defaults {
+            shared: config.session,
+            tenants: config.tenants,
+        });
+        Rules {
+            limits: config.limits,
+            defaults,
+        }
+    }
+
+    fn created(settings: Value) -> Record {
+        rules()
+            .new_record(&user("ann"), OP, parsed(settings))
+            .unwrap()
+    }
+
+    fn patched(stored: &Record, patch: Value) -> Result<Option<Record>> {
+        rules().patched(&user("ann"), stored, &parsed(patch))
+    }
+
+    #[test]
+    fn only_a_patch_that_changes_something_makes_a_revision() {
+        let stored = created(json!({"title": "Trip", "tags": ["a"]}));
+        assert_eq!(patched(&stored, json!({"title": "Trip"})).unwrap(), None);
+        let after = patched(&stored, json!({"title": "Tour"})).unwrap().unwrap();
+        assert_ne!(after.revision, stored.revision);
+        assert_eq!(
+            (&*after.title.unwrap().text, after.tags),
+            ("Tour", stored.tags)
+        );
+    }
+
+    #[test]
+    fn null_clears_a_field_or_brings_back_its_default() {
+        let stored = created(json!({
+            "title": "Trip", "tags": ["a"], "metadata": {"a": 1}, "systemPrompt": "be brief",
+            "ttlSeconds": 5, "window": {"maxMessages": 3},
+        }));
+        let nulls = json!({
+            "title": null, "tags": null, "metadata": null, "systemPrompt": null,
+            "ttlSeconds": null, "window": null,
+        });
+        let after = patched(&stored, nulls).unwrap().unwrap();
+        assert_eq!(
+            Record {
+                revision: OP.id,
+                ..after
+            },
+            created(json!({}))
+        );
+    }
+
+    #[test]
+    fn a_window_is_patched_field_by_field() {
+        let stored = created(json!({"window": {"maxMessages": 3, "maxTokens": 99}}));
+        let patch = json!({"window": {"maxMessages": null, "overflow": "drop"}});
+        let expected = created(json!({"window": {"maxTokens": 99, "overflow": "drop"}}));
+        assert_eq!(
+            patched(&stored, patch).unwrap().unwrap().window,
+            expected.window
+        );
+    }
+
+    #[test]
+    fn a_null_in_metadata_is_a_value_in_a_create_and_a_removal_in_a_patch() {
+        let stored = created(json!({"metadata": {"a": null, "b": 1}}));
+        assert_eq!(stored.metadata.as_str(), r#"{"a":null,"b":1}"#);
+        let after = patched(&stored, json!({"metadata": {"a": null, "c": 2}}));
+        assert_eq!(
+            after.unwrap().unwrap().metadata.as_str(),
+            r#"{"b":1,"c":2}"#
+        );
+    }
+
+    #[test]
+    fn a_field_that_would_grow_too_large_is_refused_by_name() {
+        let (stored, long) = (created(json!({"metadata": {"a": "12345"}})), "x".repeat(21));
+        for (field, value) in [
+            ("title", json!(long)),
+            ("tags", json!([long])),
+            ("metadata", json!({"b": "12345"})),
+        ] {
+            assert!(
+                refusal(patched(&stored, json!({field: value}))).starts_with(&format!("`{field}`"))
+            );
+        }
+    }
+}

@@ -231,3 +231,53 @@ async fn uncovered(view: &View, goal: Goal, limit: u32) -> Result<Vec<Entry>> {
     entries.retain(|entry| entry.seq <= goal.through);
     Ok(entries)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{record, summarized, summary};
+
+    fn goal(record: &Record, left: Seq, leaving: Seq, may_look_ahead: bool) -> Option<(Seq, bool)> {
+        let due = Due {
+            left_through: Some(left),
+            leaving_through: Some(leaving),
+            ..Due::default()
+        };
+        Goal::of(record, due, may_look_ahead).map(|goal| (goal.through, goal.ahead))
+    }
+
+    #[test]
+    fn nothing_is_due_while_the_window_holds_everything() {
+        assert!(Goal::of(&record(), Due::default(), true).is_none());
+    }
+
+    #[test]
+    fn what_has_left_the_window_comes_before_what_will() {
+        assert_eq!(goal(&record(), 4, 8, true), Some((4, false)));
+        assert_eq!(goal(&summarized(2, 6), 4, 8, true), Some((4, false)));
+    }
+
+    #[test]
+    fn a_summary_is_made_ahead_only_if_allowed_and_only_once() {
+        assert_eq!(goal(&summarized(4, 6), 4, 8, true), Some((8, true)));
+        assert_eq!(goal(&summarized(4, 6), 4, 8, false), None);
+        assert_eq!(goal(&summarized(4, 8), 4, 8, true), None);
+    }
+
+    #[test]
+    fn only_a_goal_ahead_builds_on_the_summary_made_ahead() {
+        let base = |record: &Record, ahead| Goal { through: 8, ahead }.base(record).cloned();
+        assert_eq!(base(&summarized(4, 6), true), summary(6));
+        assert_eq!(base(&summarized(4, 6), false), summary(4));
+        assert_eq!(
+            base(
+                &Record {
+                    summary: summary(4),
+                    ..record()
+                },
+                true
+            ),
+            summary(4)
+        );
+    }
+}

@@ -156,3 +156,90 @@ fn fit(cached: &mut Cached, budget: usize) -> usize {
     }
     weight
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::logs::{NewLog, Source};
+    use crate::samples::{OP, config, draft, record, user};
+
+    const ROOMY: usize = 1 << 24;
+
+    async fn copy_of(key: &LogKey, entries: usize) -> Cached {
+        let settings = config("store.url = 'memory:'").store;
+        let source = Source::Hot(crate::store::open(&settings).await.unwrap().0);
+        let log = NewLog::of_drafts(OP, record(), &vec![draft("user", "hello"); entries]);
+        let snapshot = Arc::new(Snapshot::new(
+            key,
+            source,
+            log.head,
+            log.record,
+            log.entries,
+        ));
+        Cached {
+            snapshot,
+            reach: 10,
+            contended: false,
+        }
+    }
+
+    #[tokio::test]
+    async fn a_copy_that_is_written_and_never_read_is_dropped() {
+        let (cache, key) = (Cache::new(ROOMY), user("ann").session("a"));
+        cache.put(&key, copy_of(&key, 1).await);
+        for (writes, is_kept) in [
+            (MOST_UNREAD_WRITES, true),
+            (MOST_UNREAD_WRITES, true),
+            (MOST_UNREAD_WRITES + 1, false),
+        ] {
+            (0..writes).for_each(|_| cache.update(&key, |_| true, |_| {}));
+            assert_eq!(cache.get(&key).is_some(), is_kept);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_write_that_applies_trims_the_tail_to_the_newest_entries_in_reach() {
+        let (cache, key) = (Cache::new(ROOMY), user("ann").session("a"));
+        cache.put(&key, copy_of(&key, 30).await);
+        for (applies, oldest) in [(false, 1), (true, 21)] {
+            cache.update(&key, |_| applies, |_| {});
+            assert_eq!(cache.get(&key).unwrap().snapshot.tail[0].seq, oldest);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_tail_that_would_crowd_out_others_is_left_out_but_its_head_stays() {
+        let key = user("ann").session("a");
+        let copy = copy_of(&key, 100).await;
+        let cache = Cache::new(SHARDS * copy.snapshot.weight());
+        cache.put(&key, copy);
+        let kept = cache.get(&key).unwrap().snapshot;
+        assert_eq!((kept.head.count, kept.tail.len()), (100, 0));
+    }
+
+    #[tokio::test]
+    async fn a_full_cache_keeps_the_copy_that_is_in_use() {
+        let keys = Vec::from_iter((0..100).map(|id| user("ann").session(&id.to_string())));
+        let copy = copy_of(&keys[0], 1).await;
+        let cache = Cache::new(SHARDS * 2 * copy.snapshot.weight());
+        for key in &keys {
+            cache.put(key, copy.clone());
+            assert!(cache.get(&keys[0]).is_some());
+        }
+        assert!(keys.iter().filter_map(|key| cache.get(key)).count() <= SHARDS * 2);
+    }
+
+    #[tokio::test]
+    async fn forgetting_a_user_leaves_the_others() {
+        let (cache, keys) = (
+            Cache::new(ROOMY),
+            ["ann", "bob"].map(|id| user(id).session("a")),
+        );
+        let copy = copy_of(&keys[0], 1).await;
+        keys.iter().for_each(|key| cache.put(key, copy.clone()));
+        cache.forget_user(&user("ann"));
+        assert_eq!(keys.map(|key| cache.get(&key).is_some()), [false, true]);
+        let weight: usize = cache.shards.iter().map(|shard| shard.lock().weight).sum();
+        assert_eq!(weight, copy.snapshot.weight());
+    }
+}

@@ -112,3 +112,123 @@ impl Change {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::logs::NewLog;
+    use crate::model::Seq;
+    use crate::samples::{OP, draft, record, stored, summarized, summary};
+
+    /// A system prompt and five user messages.
+    fn log() -> NewLog {
+        let mut drafts = vec![draft("user", "hello"); 6];
+        drafts[0] = draft("system", "be brief");
+        NewLog::of_drafts(OP, record(), &drafts)
+    }
+
+    fn rewritten(mut change: Change, before: &Record) -> (Rewrite, Record) {
+        let rewrite = change
+            .rewrite(&log().head, before, |record| record.ttl.into())
+            .unwrap();
+        let record = Record::decode(&rewrite.record).unwrap();
+        (rewrite, record)
+    }
+
+    fn replacing(seq: Seq, draft: Draft) -> Change {
+        let replace = vec![(log().entries.remove(seq as usize - 1), draft)];
+        Change {
+            replace,
+            ..Change::default()
+        }
+    }
+
+    fn removing(first: usize, last: usize) -> Change {
+        let remove = log().entries[first - 1..last].to_vec();
+        Change {
+            remove,
+            ..Change::default()
+        }
+    }
+
+    #[test]
+    fn a_plain_append_rewrites_nothing() {
+        let mut change = Change {
+            append: vec![draft("user", "more")],
+            ..Change::default()
+        };
+        assert!(
+            change
+                .rewrite(&log().head, &record(), |_| Life::default())
+                .is_none()
+        );
+    }
+
+    #[test]
+    fn a_replacement_keeps_its_place_and_moves_the_totals_by_the_difference() {
+        let (old, new) = (
+            stored(&draft("user", "hello"), 3),
+            draft("user", "hello to you all"),
+        );
+        let (rewrite, record) = rewritten(replacing(3, new.clone()), &record());
+        assert_eq!(rewrite.replace[0].id(), old.id());
+        assert_eq!(rewrite.tokens, i64::from(new.tokens - old.tokens));
+        assert_eq!(rewrite.bytes, " to you all".len() as i64);
+        assert_eq!(record.edits.since(0), Some(3..=3));
+    }
+
+    #[test]
+    fn rewording_withdraws_only_the_summaries_that_cover_the_message() {
+        for (seq, kept) in [
+            (2, (None, None)),
+            (4, (summary(2), None)),
+            (5, (summary(2), summary(4))),
+        ] {
+            let (_, after) = rewritten(replacing(seq, draft("user", "bye")), &summarized(2, 4));
+            assert_eq!((after.summary, after.upcoming), kept, "seq {seq}");
+        }
+    }
+
+    #[test]
+    fn a_new_system_prompt_or_the_same_words_withdraw_no_summary() {
+        for change in [
+            replacing(1, draft("system", "be kind")),
+            replacing(2, draft("user", "hello")),
+        ] {
+            assert_eq!(rewritten(change, &summarized(2, 4)).1.summary, summary(2));
+        }
+    }
+
+    #[test]
+    fn a_removal_withdraws_the_summary_unless_the_service_made_it() {
+        let (rewrite, after) = rewritten(removing(2, 3), &summarized(3, 4));
+        let removal = rewrite.remove.unwrap();
+        assert_eq!((removal.first, removal.last, removal.count), (2, 3, 2));
+        assert_eq!((after.summary, after.prefix_changed_at), (None, 6));
+
+        let dropping = Change {
+            background: true,
+            ..removing(2, 3)
+        };
+        let (_, after) = rewritten(dropping, &summarized(3, 4));
+        assert_eq!((after.summary, after.prefix_changed_at), (summary(3), 0));
+    }
+
+    #[test]
+    fn only_a_clear_withdraws_the_summary_of_dropped_messages() {
+        let mut before = summarized(2, 4);
+        before.dropped.messages = 1;
+        assert_eq!(rewritten(removing(1, 6), &before).1.summary, summary(2));
+
+        let (rewrite, after) = rewritten(
+            Change {
+                clear: true,
+                ..Change::default()
+            },
+            &before,
+        );
+        assert_eq!((after.summary, after.dropped.messages), (None, 0));
+        assert_eq!(rewrite.remove.unwrap().count, 6);
+        assert_eq!(rewrite.tokens, -(log().head.tokens as i64));
+    }
+}

@@ -178,3 +178,83 @@ pub(super) fn first_answer(
     };
     read().map_err(|_| Error::damaged("idempotency record"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{OP, config, record};
+
+    fn key(key: &str, request: &str) -> Idempotency {
+        Idempotency::new(key.as_bytes(), &[request.as_bytes()])
+    }
+
+    /// The receipt's value as a store keeps it, after a write that removed 2 and ended at seq 9.
+    fn kept(key: &Idempotency) -> Vec<u8> {
+        let value = write_receipt(Some(key), OP, 2, true).value;
+        [&value[..], &OP.id.0.to_be_bytes(), &9u32.to_be_bytes()].concat()
+    }
+
+    #[test]
+    fn a_repeat_gets_the_first_answer() {
+        let key = key("k", "body");
+        let first = first_answer(Some(&key), &kept(&key), Head::default()).unwrap();
+        assert_eq!(
+            (first.removed, first.created, first.version, first.last_seq),
+            (2, true, OP.id, 9)
+        );
+    }
+
+    #[test]
+    fn a_key_is_refused_with_another_request() {
+        let answer = first_answer(
+            Some(&key("k", "other")),
+            &kept(&key("k", "body")),
+            Head::default(),
+        );
+        assert!(matches!(answer, Err(Error::KeyReused)));
+    }
+
+    #[test]
+    fn a_write_that_meets_its_own_receipt_is_no_repeat() {
+        let (key, limits) = (key("k", "body"), config("").limits);
+        for (id, is_repeat) in [(OP.id, false), (OpId(8), true)] {
+            let written = Written::Repeated {
+                head: Head::default(),
+                value: kept(&key),
+            };
+            let answer =
+                Committed::of(written, Op { id, ..OP }, Some(&key), &limits, Committed::at);
+            assert_eq!(answer.unwrap().unwrap().is_repeat, is_repeat);
+        }
+    }
+
+    #[test]
+    fn requests_differ_by_where_their_parts_end() {
+        let uuid = |parts: [&str; 2]| Idempotency::new(b"k", &parts.map(str::as_bytes)).uuid();
+        assert_eq!(uuid(["ab", "c"]), uuid(["ab", "c"]));
+        assert_ne!(uuid(["ab", "c"]), uuid(["a", "bc"]));
+    }
+
+    #[test]
+    fn a_create_and_a_later_write_may_share_a_key() {
+        let key = key("k", "body");
+        assert_ne!(key.of_create().receipt(&[]).name, key.receipt(&[]).name);
+    }
+
+    #[test]
+    fn an_archived_receipt_counts_until_it_lapses() {
+        let (key, mut record) = (key("k", "body"), record());
+        let Receipt { name, value, .. } = key.receipt(b"answer");
+        record.receipts.push(HeldReceipt {
+            name,
+            value,
+            lapses_at: u64::MAX,
+        });
+        assert_eq!(
+            key.answer_in(key.held_in(&record).unwrap()).unwrap(),
+            b"answer"
+        );
+        record.receipts[0].lapses_at = 1;
+        assert_eq!(key.held_in(&record), None);
+    }
+}

@@ -143,3 +143,81 @@ fn saving(
     });
     Ok(change)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::samples::{parsed, record, refusal, stored};
+
+    fn memory(id: &str, created_at: u64) -> Memory {
+        parsed(json!({"id": id, "text": "likes tea", "createdAt": created_at}))
+    }
+
+    fn with_vector(id: &str, dimensions: usize) -> Memory {
+        Memory {
+            vector: Some(parsed(json!(vec![1.0; dimensions]))),
+            ..memory(id, 1)
+        }
+    }
+
+    /// Saves a known memory and a new one, both dated 2. The stored one is dated 1.
+    fn save(on_known: OnKnown) -> Result<Change> {
+        let known = [("known", stored(&memory("known", 1).draft(), 1))].into();
+        saving(
+            &[memory("known", 2), memory("new", 2)],
+            &known,
+            on_known,
+            &record(),
+            1,
+        )
+    }
+
+    fn save_new(batch: &[Memory], record: &Record, count: u32) -> Result<Option<Record>> {
+        Ok(saving(batch, &HashMap::new(), OnKnown::Refuse, record, count)?.record)
+    }
+
+    #[test]
+    fn a_known_id_is_refused_skipped_edited_or_replaced_as_asked() {
+        assert!(matches!(save(OnKnown::Refuse), Err(Error::MemoryExists)));
+        for (on_known, date) in [
+            (OnKnown::Skip, None),
+            (OnKnown::Edit, Some(1)),
+            (OnKnown::Replace, Some(2)),
+        ] {
+            let Change {
+                replace, append, ..
+            } = save(on_known).unwrap();
+            assert_eq!(
+                replace.first().map(|(_, new)| stored(new, 1).created_at),
+                date
+            );
+            assert_eq!(
+                Vec::from_iter(append.iter().map(|new| new.given_id())),
+                [Some("new")]
+            );
+        }
+    }
+
+    #[test]
+    fn the_first_vector_fixes_the_length_until_every_memory_is_gone() {
+        let fixed = save_new(&[with_vector("a", 2)], &record(), 0)
+            .unwrap()
+            .unwrap();
+        assert_eq!(save_new(&[with_vector("b", 2)], &fixed, 1).unwrap(), None);
+        assert!(refusal(save_new(&[with_vector("b", 3)], &fixed, 1)).contains("wrong length"));
+        let anew = save_new(&[with_vector("b", 3)], &fixed, 0)
+            .unwrap()
+            .unwrap();
+        assert_eq!(LogMetadata::of(&anew).dimensions, Some(3));
+    }
+
+    #[test]
+    fn vectors_of_one_batch_must_agree_unless_they_are_a_models() {
+        let mut batch = [with_vector("a", 2), with_vector("b", 3)];
+        assert!(refusal(save_new(&batch, &record(), 0)).contains("wrong length"));
+        batch[1].vector_model = Some("model".into());
+        assert!(save_new(&batch, &record(), 0).is_ok());
+    }
+}

@@ -48,3 +48,46 @@ fn ttl<'de, D: Deserializer<'de>>(setting: D) -> Result<Option<Ttl>, D::Error> {
     let ttl = String::deserialize(setting)?.trim().parse();
     ttl.map(Some).map_err(serde::de::Error::custom)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::config;
+
+    fn defaults_of(tenant: &str) -> (Ttl, Window) {
+        let config = config(
+            "session = { ttl_seconds = 60, window = { max_messages = 5, max_tokens = 99 } }
+         tenants.acme = { ttl_seconds = 'never', window = { overflow = 'drop' } }",
+        );
+        Defaults {
+            shared: config.session,
+            tenants: config.tenants,
+        }
+        .of(tenant)
+    }
+
+    #[test]
+    fn a_tenant_takes_the_shared_value_of_whatever_it_does_not_set() {
+        let shared = Window {
+            max_messages: 5,
+            max_tokens: Some(99),
+            overflow: Overflow::Keep,
+        };
+        assert_eq!(defaults_of("other"), (Ttl::Seconds(60), shared));
+        assert_eq!(
+            defaults_of("acme"),
+            (
+                Ttl::Never,
+                Window {
+                    overflow: Overflow::Drop,
+                    ..shared
+                }
+            )
+        );
+    }
+
+    #[test]
+    fn a_tenants_name_matches_in_any_case() {
+        assert_eq!(defaults_of("ACME").0, Ttl::Never);
+    }
+}

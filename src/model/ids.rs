@@ -117,3 +117,56 @@ pub fn check_id(field: &str, id: &str, max_bytes: u16) -> Result<()> {
     };
     Err(Error::invalid(format!("`{field}` {fault}")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{refusal, user};
+
+    #[test]
+    fn a_bad_id_is_refused_with_its_fault() {
+        for (id, fault) in [
+            ("", "is empty"),
+            ("ééa", "longer than 4 bytes"),
+            ("a\n", "control"),
+            (".", "no URL"),
+            ("..", "no URL"),
+        ] {
+            assert!(refusal(check_id("id", id, 4)).contains(fault), "{id:?}");
+        }
+        for id in ["éé", "a/ b", "..."] {
+            assert!(check_id("id", id, 4).is_ok(), "{id:?}");
+        }
+    }
+
+    #[test]
+    fn a_user_id_that_javascript_left_unset_is_refused() {
+        for id in ["undefined", "null"] {
+            assert!(refusal(UserKey::parse("acme".into(), id, 64)).contains("unset"));
+        }
+    }
+
+    #[test]
+    fn no_caller_can_name_the_memory_log() {
+        let log = user("ann").memory_log();
+        assert_eq!(log.kind, LogKind::Memories);
+        assert!(check_id("sessionId", &log.id, 64).is_err());
+        assert_eq!(user("ann").session("memories").kind, LogKind::Chat);
+    }
+
+    #[test]
+    fn only_the_chats_of_named_users_are_listed() {
+        assert!(user("ann").session("a").is_listed());
+        assert!(!user("ann").memory_log().is_listed());
+        assert!(!user(ANONYMOUS).minted_session().is_listed());
+    }
+
+    #[test]
+    fn the_anonymous_user_creates_only_ids_beyond_guessing() {
+        assert!(user(ANONYMOUS).minted_session().require_creatable().is_ok());
+        for id in ["a", "chat_1", &format!("chat_{}", uuid::Uuid::nil())] {
+            assert!(user(ANONYMOUS).session(id).require_creatable().is_err());
+            assert!(user("ann").session(id).require_creatable().is_ok());
+        }
+    }
+}

@@ -235,3 +235,83 @@ fn appended(committed: Committed, batch: Vec<Prepared>) -> Appended {
     let ids = batch.into_iter().zip(from_end).map(id).collect();
     Appended { ids, committed }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Head;
+    use crate::samples::{OP, new_entry, stored};
+
+    fn batch(entries: &[(Option<&str>, &str)]) -> Vec<Prepared> {
+        let prepared = |&(id, text)| Prepared::new(new_entry(id, "user", text));
+        entries.iter().map(prepared).collect()
+    }
+
+    /// Merges into a transcript that holds "one" under the id `a`, and "two" under `b`.
+    fn merge(entries: &[(Option<&str>, &str)], overflow: Overflow) -> Result<Change> {
+        let old = batch(&[(Some("a"), "one"), (Some("b"), "two")]);
+        let known = [
+            ("a", stored(&old[0].draft, 1)),
+            ("b", stored(&old[1].draft, 2)),
+        ];
+        merged(&batch(entries), &known.into(), overflow)
+    }
+
+    #[test]
+    fn changed_entries_are_replaced_and_new_ones_appended() {
+        let entries = [
+            (Some("a"), "one"),
+            (Some("b"), "2"),
+            (Some("c"), "3"),
+            (None, "4"),
+        ];
+        let change = merge(&entries, Overflow::Keep).unwrap();
+        assert_eq!(
+            Vec::from_iter(change.replace.iter().map(|(old, _)| old.seq)),
+            [2]
+        );
+        assert_eq!(
+            Vec::from_iter(change.append.iter().map(Draft::given_id)),
+            [Some("c"), None]
+        );
+    }
+
+    #[test]
+    fn a_new_entry_before_a_stored_one_is_refused() {
+        for (id, overflow) in [(Some("c"), Overflow::Keep), (None, Overflow::Drop)] {
+            let outcome = merge(
+                &[(Some("a"), "one"), (id, "new"), (Some("b"), "two")],
+                overflow,
+            );
+            assert!(matches!(outcome, Err(Error::OutOfOrder { index: 1 })));
+        }
+    }
+
+    #[test]
+    fn an_entry_that_may_have_been_dropped_does_not_come_back() {
+        let change = merge(
+            &[(Some("gone"), "zero"), (Some("a"), "one")],
+            Overflow::Drop,
+        )
+        .unwrap();
+        assert!(change.append.is_empty() && change.replace.is_empty());
+    }
+
+    #[test]
+    fn minted_ids_count_back_from_the_last_seq_of_the_write() {
+        let committed = Committed {
+            head: Head::default(),
+            version: OP.id,
+            last_seq: 9,
+            removed: 0,
+            created: false,
+            is_repeat: false,
+        };
+        let ids = appended(
+            committed,
+            batch(&[(None, "x"), (Some("c"), "y"), (None, "z")]),
+        )
+        .ids;
+        assert_eq!(ids, [minted_id(OP.id, 7), "c".into(), minted_id(OP.id, 9)]);
+    }
+}

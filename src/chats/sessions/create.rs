@@ -175,3 +175,55 @@ fn forked(source: &Record, op: Op, last_seq: Seq) -> Record {
         ..Record::new(op, (source.ttl, source.window))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::OpId;
+    use crate::samples::{OP, record, summarized, summary};
+
+    #[test]
+    fn a_fork_has_the_settings_of_its_source_and_an_identity_of_its_own() {
+        let settings = Record {
+            tags: vec!["trip".into()],
+            system_prompt: Some("be brief".into()),
+            ..record()
+        };
+        let mut source = settings.clone();
+        source.edits.note(1, 2);
+        let op = Op {
+            id: OpId(8),
+            micros: OP.micros + 5000,
+        };
+        let expected = Record {
+            incarnation: op.id,
+            revision: op.id,
+            created_at: source.created_at + 5,
+            ..settings
+        };
+        assert_eq!(forked(&source, op, 3), expected);
+    }
+
+    #[test]
+    fn a_fork_keeps_only_the_summaries_that_end_within_it() {
+        for (last_seq, kept) in [
+            (3, (None, None)),
+            (4, (summary(4), None)),
+            (6, (summary(4), summary(6))),
+        ] {
+            let fork = forked(&summarized(4, 6), OP, last_seq);
+            assert_eq!((fork.summary, fork.upcoming), kept, "through {last_seq}");
+        }
+    }
+
+    #[test]
+    fn a_fork_that_loses_the_summary_has_a_new_start_of_its_prompt() {
+        for (changed_at, last_seq, expected) in [(1, 3, 3), (1, 5, 1), (9, 5, 5)] {
+            let source = Record {
+                prefix_changed_at: changed_at,
+                ..summarized(4, 6)
+            };
+            assert_eq!(forked(&source, OP, last_seq).prefix_changed_at, expected);
+        }
+    }
+}

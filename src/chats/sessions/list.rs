@@ -86,3 +86,45 @@ fn parse_cursor(cursor: &str) -> Result<Position> {
         Error::invalid("`cursor` is not the `nextCursor` of a list; omit it to start")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::refusal;
+
+    #[test]
+    fn a_cursor_gives_back_its_position_and_needs_no_escaping() {
+        for id in ["a", "a:b:c", "ü/?&= ~~~"] {
+            let position = Position {
+                active_at: 1_700_000_000_000_000,
+                id: id.into(),
+            };
+            let cursor = cursor(&position);
+            assert!(
+                cursor
+                    .chars()
+                    .all(|next| next.is_ascii_alphanumeric() || "-_".contains(next))
+            );
+            assert_eq!(parse_cursor(&cursor).unwrap(), position);
+        }
+    }
+
+    #[test]
+    fn a_cursor_that_no_list_gave_is_refused() {
+        let texts: [&[u8]; 6] = [
+            b"",
+            b"12",
+            b"x:a",
+            b"-1:a",
+            b"9223372036854775808:a",
+            b"1:\xff",
+        ];
+        for cursor in texts
+            .map(|text| URL_SAFE_NO_PAD.encode(text))
+            .into_iter()
+            .chain(["!".into()])
+        {
+            assert!(refusal(parse_cursor(&cursor)).contains("`cursor`"));
+        }
+    }
+}
