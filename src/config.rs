@@ -7,15 +7,12 @@ use std::path::Path;
 use config::{Environment, File, FileFormat};
 use serde::{Deserialize, Deserializer};
 
+use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::model::defaults;
 use crate::{api, archive, llm, logging, search, store};
 
 const DEFAULTS: &str = include_str!("../config/default.toml");
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub String);
 
 /// Each field is described in `config/default.toml`. Not `Debug`, since it holds secrets.
 #[derive(Deserialize)]
@@ -37,14 +34,14 @@ pub struct Config {
 
 impl Config {
     /// The settings, and the names of the `THREADKEEP_` variables that are none of ours.
-    pub fn load(file: Option<&Path>) -> Result<(Self, Vec<String>), ConfigError> {
+    pub fn load(file: Option<&Path>) -> Result<(Self, Vec<String>)> {
         let mut layers =
             config::Config::builder().add_source(File::from_str(DEFAULTS, FileFormat::Toml));
         if let Some(file) = file {
             layers = layers.add_source(File::from(file).format(FileFormat::Toml));
             if let [key, ..] = &Self::read(layers.clone())?.1[..] {
                 let file = file.display();
-                return Err(ConfigError(format!("{file}: unknown setting `{key}`")));
+                return Err(Error::Invalid(format!("{file}: unknown setting `{key}`")));
             }
         }
         let environment = Environment::with_prefix("THREADKEEP")
@@ -60,16 +57,16 @@ impl Config {
 
     fn read(
         layers: config::ConfigBuilder<config::builder::DefaultState>,
-    ) -> Result<(Self, Vec<String>), ConfigError> {
+    ) -> Result<(Self, Vec<String>)> {
         let mut unknown = Vec::new();
         let config = layers
             .build()
             .and_then(|all| serde_ignored::deserialize(all, |key| unknown.push(key.to_string())))
-            .map_err(|error| ConfigError(describe(&error)))?;
+            .map_err(|error| Error::Invalid(describe(&error)))?;
         Ok((config, unknown))
     }
 
-    fn check(&self) -> Result<(), ConfigError> {
+    fn check(&self) -> Result<()> {
         let fault = if self.auth.keys.is_empty() && !self.listen.ip().is_loopback() {
             format!(
                 "listening on {} would open every chat to the network: set THREADKEEP_AUTH__KEYS \
@@ -83,7 +80,7 @@ impl Config {
         } else {
             return Ok(());
         };
-        Err(ConfigError(fault))
+        Err(Error::Invalid(fault))
     }
 }
 

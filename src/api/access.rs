@@ -1,37 +1,63 @@
 //! Who may call, and as which tenant.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::uri::Authority;
+use serde::{Deserialize, Deserializer};
 
-use super::keys::Auth;
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub struct Tenant(pub Arc<str>);
 
-pub struct Access {
-    keys: Vec<(blake3::Hash, Tenant)>,
-    keyless: Tenant,
+static KEYLESS: LazyLock<Tenant> = LazyLock::new(|| Tenant("default".into()));
+
+/// The `[auth]` settings: each tenant's API keys.
+#[derive(Clone, Deserialize)]
+pub struct Auth {
+    #[serde(deserialize_with = "api_keys")]
+    pub keys: Vec<ApiKey>,
 }
 
-impl Access {
-    pub fn new(auth: &Auth) -> Self {
-        let keys = (auth.keys.iter()).map(|key| (key.digest, Tenant(key.tenant.as_str().into())));
-        Self {
-            keys: keys.collect(),
-            keyless: Tenant("default".into()),
-        }
-    }
+#[derive(Clone)]
+pub struct ApiKey {
+    tenant: Tenant,
+    /// Digests compare in constant time, whatever the keys' lengths.
+    digest: blake3::Hash,
+}
 
+fn api_keys<'de, D: Deserializer<'de>>(setting: D) -> Result<Vec<ApiKey>, D::Error> {
+    let mut keys: Vec<ApiKey> = Vec::new();
+    let list = String::deserialize(setting)?;
+    for (at, pair) in list.split(',').map(str::trim).enumerate() {
+        let fault = |cause| serde::de::Error::custom(format!("item {} {cause}", at + 1));
+        if pair.is_empty() {
+            continue;
+        }
+        let (tenant, key) = (pair.split_once(':'))
+            .map(|(tenant, key)| (tenant.trim(), key.trim()))
+            .filter(|(tenant, key)| !tenant.is_empty() && !key.is_empty())
+            .filter(|_| !pair.contains(char::is_control))
+            .ok_or_else(|| fault("is not of the form tenant:key"))?;
+        let digest = blake3::hash(key.as_bytes());
+        if (keys.iter()).any(|other| other.digest == digest && *other.tenant.0 != *tenant) {
+            return Err(fault("repeats another tenant's key"));
+        }
+        let tenant = Tenant(tenant.into());
+        keys.push(ApiKey { tenant, digest });
+    }
+    Ok(keys)
+}
+
+impl Auth {
     /// The caller's tenant, or `None` on a page that needs no key. A route is closed unless it is
     /// named here.
     pub fn admit(&self, path: &str, headers: &HeaderMap) -> Result<Option<Tenant>> {
         if self.keys.is_empty() {
-            return require_local(headers).map(|()| Some(self.keyless.clone()));
+            return require_local(headers).map(|()| Some(KEYLESS.clone()));
         }
         if is_open(path) {
             return Ok(None);
@@ -40,8 +66,8 @@ impl Access {
             .map(blake3::hash)
             .ok_or(Error::Unauthorized)?;
         // Every key is compared, so the time taken says nothing of which one matched.
-        let matching = self.keys.iter().filter(|(digest, _)| *digest == presented);
-        let tenant = matching.fold(None, |_, (_, tenant)| Some(tenant));
+        let matching = self.keys.iter().filter(|key| key.digest == presented);
+        let tenant = matching.fold(None, |_, key| Some(&key.tenant));
         tenant.cloned().map(Some).ok_or(Error::Unauthorized)
     }
 }

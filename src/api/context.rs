@@ -1,19 +1,18 @@
 //! Routes on a session's prompt: its context, its summary, and forks.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::answer::Json;
-use super::extract::{NoParams, Payload, Query, Session};
+use super::extract::{NoParams, Payload, Query};
 use super::{AppState, Routes, schemas};
 use crate::chats::{ContextOptions, NewSummary};
 use crate::context::Reason;
 use crate::error::Result;
 use crate::json::Object;
-use crate::model::Summary;
+use crate::model::{LogKey, Summary};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -72,8 +71,8 @@ pub struct Repair {
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/context", tag = "context", params(ContextOptions),
     responses((status = 200, description = "The prompt", body = Context)))]
 async fn get_context(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Query(options): Query<ContextOptions>,
 ) -> Result<Json> {
     app.prompts.context(&key, options, None).await.map(Json)
@@ -83,12 +82,7 @@ async fn get_context(
 #[utoipa::path(put, path = "/v1/users/{userId}/sessions/{sessionId}/summary", tag = "context",
     request_body = NewSummary,
     responses((status = 200, description = "The session", body = schemas::Session)))]
-async fn put_summary(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
-    mut payload: Payload,
-) -> Result<Json> {
+async fn put_summary(app: AppState, key: LogKey, mut payload: Payload) -> Result<Json> {
     let summary = payload.json().await?;
     let session = app
         .sessions
@@ -100,12 +94,7 @@ async fn put_summary(
 /// Have the configured model bring the summary up to date, and wait for it
 #[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/summary", tag = "context",
     responses((status = 200, description = "The session", body = schemas::Session)))]
-async fn summarize(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
-    mut payload: Payload,
-) -> Result<Json> {
+async fn summarize(app: AppState, key: LogKey, mut payload: Payload) -> Result<Json> {
     let NoParams {} = payload.json().await?;
     let session = app.jobs.summarize_now(&key, payload.idempotency()).await?;
     Ok(Json::session(&session))
@@ -125,9 +114,8 @@ struct ForkRequest {
     request_body = Option<ForkRequest>,
     responses((status = 201, description = "The new session", body = schemas::Session)))]
 async fn fork_session(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
+    app: AppState,
+    key: LogKey,
     mut payload: Payload,
 ) -> Result<(StatusCode, Json)> {
     let request: ForkRequest = payload.json().await?;

@@ -20,12 +20,6 @@ use crate::json;
 use crate::logs::{Conditions, Idempotency};
 use crate::model::{LogKey, LogKind, OpId, UserKey, check_id};
 
-/// The path's user, in the caller's tenant.
-pub struct User(pub UserKey);
-
-/// The path's session.
-pub struct Session(pub LogKey);
-
 /// The id that follows the user and the session in the path, such as a message's.
 pub struct Item(pub String);
 
@@ -45,16 +39,18 @@ fn user(parts: &Parts, params: &RawPathParams, app: &App) -> Result<UserKey> {
     UserKey::parse(tenant, param(params, "userId"), app.limits.max_id_bytes)
 }
 
-impl FromRequestParts<Arc<App>> for User {
+/// The path's user, in the caller's tenant.
+impl FromRequestParts<Arc<App>> for UserKey {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let params = path_params(parts).await?;
-        user(parts, &params, app).map(Self)
+        user(parts, &params, app)
     }
 }
 
-impl FromRequestParts<Arc<App>> for Session {
+/// The path's session.
+impl FromRequestParts<Arc<App>> for LogKey {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
@@ -62,7 +58,7 @@ impl FromRequestParts<Arc<App>> for Session {
         let (user, id) = (user(parts, &params, app)?, param(&params, "sessionId"));
         check_id("sessionId", id, app.limits.max_id_bytes)?;
         let (id, kind) = (id.into(), LogKind::Chat);
-        Ok(Self(LogKey { user, id, kind }))
+        Ok(Self { user, id, kind })
     }
 }
 
@@ -77,7 +73,8 @@ impl FromRequestParts<Arc<App>> for Item {
     }
 }
 
-/// The query string. Every route takes one, so that an unknown parameter is always refused.
+/// The query string. Every route takes one, by itself or in its [`Payload`], so that an unknown
+/// parameter is always refused.
 pub struct Query<T = NoParams>(pub T);
 
 #[derive(Deserialize)]
@@ -95,16 +92,17 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// A write's whole body, whatever its `Content-Type`, and its `Idempotency-Key`. Keep it until the
-/// write is done: it holds the body's share of the bytes in flight.
-pub struct Payload {
+/// A write's query, its whole body, whatever its `Content-Type`, and its `Idempotency-Key`. Keep it
+/// until the write is done: it holds the body's share of the bytes in flight.
+pub struct Payload<Q = NoParams> {
+    pub query: Q,
     body: Bytes,
     max_depth: usize,
     idempotency: Option<Idempotency>,
     _share: Option<OwnedSemaphorePermit>,
 }
 
-impl Payload {
+impl<Q> Payload<Q> {
     /// The body as a JSON object. An empty one counts as `{}`.
     pub async fn json<T: DeserializeOwned + Send + 'static>(&mut self) -> Result<T> {
         let (mut body, max_depth) = (std::mem::take(&mut self.body), self.max_depth);
@@ -133,11 +131,12 @@ impl Payload {
     }
 }
 
-impl FromRequest<Arc<App>> for Payload {
+impl<Q: DeserializeOwned + Send> FromRequest<Arc<App>> for Payload<Q> {
     type Rejection = Error;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
+        let Query(query) = Query::from_request_parts(&mut parts, app).await?;
         let read = tokio::time::timeout(app.limits.client_timeout(), read_body(body, app));
         let (body, share) = read.await.map_err(|_| Error::BodyTimeout)??;
         let mut idempotency = None;
@@ -156,6 +155,7 @@ impl FromRequest<Arc<App>> for Payload {
             idempotency = Some(digests.await);
         }
         Ok(Self {
+            query,
             body,
             max_depth: app.limits.max_depth,
             idempotency,
@@ -179,7 +179,7 @@ async fn read_body(mut body: Body, app: &App) -> Result<(Bytes, Option<OwnedSema
             )));
         }
         if needed > SMALL_BODY_BYTES && share.is_none() {
-            share = Some(app.share_of_body_bytes(declared.unwrap_or(limit)).await?);
+            share = Some(share_of_body_bytes(app, declared.unwrap_or(limit)).await?);
         }
         bytes.reserve(needed.saturating_sub(bytes.len()));
         bytes.extend_from_slice(&chunk);
@@ -194,15 +194,10 @@ pub fn broke_off(error: axum::Error) -> Error {
     Error::invalid(format!("the body broke off: {error}"))
 }
 
-impl App {
-    /// Waits briefly, since bodies come in bursts and most are done in milliseconds.
-    pub async fn share_of_body_bytes(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
-        let share = self
-            .admission
-            .body_bytes_in_flight
-            .clone()
-            .acquire_many_owned(bytes as u32);
-        let share = tokio::time::timeout(Duration::from_secs(1), share).await;
-        (share.ok().and_then(Result::ok)).ok_or(Error::Busy("too many large bodies are in flight"))
-    }
+/// Waits briefly, since bodies come in bursts and most are done in milliseconds.
+async fn share_of_body_bytes(app: &App, bytes: usize) -> Result<OwnedSemaphorePermit> {
+    let in_flight = app.admission.body_bytes_in_flight.clone();
+    let share = in_flight.acquire_many_owned(bytes as u32);
+    let share = tokio::time::timeout(Duration::from_secs(1), share).await;
+    (share.ok().and_then(Result::ok)).ok_or(Error::Busy("too many large bodies are in flight"))
 }

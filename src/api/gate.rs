@@ -51,15 +51,12 @@ pub async fn pass(State(app): AppState, mut request: Request, next: Next) -> Res
 }
 
 async fn serve(app: &App, mut request: Request, next: Next) -> Result<Response> {
-    if let Some(tenant) = app
-        .admission
-        .access
-        .admit(request.uri().path(), request.headers())?
-    {
+    let admission = &app.admission;
+    if let Some(tenant) = (admission.auth).admit(request.uri().path(), request.headers())? {
         request.extensions_mut().insert(tenant);
     }
     // A busy service is still alive, and must not be restarted for it.
-    let place = app.admission.requests_in_flight.try_acquire();
+    let place = admission.requests_in_flight.try_acquire();
     if place.is_err() && request.uri().path() != "/healthz" {
         return Err(Error::Busy("too many requests are in flight"));
     }

@@ -1,15 +1,14 @@
 //! Routes on memories, and search.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use utoipa_axum::routes;
 
 use super::answer::Json;
-use super::extract::{Item, Payload, Query, User};
+use super::extract::{Item, Payload, Query};
 use super::{AppState, Routes};
 use crate::error::Result;
 use crate::memories::{MemoryPage, MemoryQuery, NewMemory};
-use crate::model::Memory;
+use crate::model::{Memory, UserKey};
 use crate::search::{Found, Search};
 
 pub fn routes() -> Routes {
@@ -23,9 +22,8 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/users/{userId}/memories", tag = "memories", request_body = NewMemory,
     responses((status = 201, description = "The new memory", body = Memory)))]
 async fn add_memory(
-    State(app): AppState,
-    User(user): User,
-    _: Query,
+    app: AppState,
+    user: UserKey,
     mut payload: Payload,
 ) -> Result<(StatusCode, Json)> {
     let new = payload.json().await?;
@@ -37,8 +35,8 @@ async fn add_memory(
 #[utoipa::path(get, path = "/v1/users/{userId}/memories", tag = "memories", params(MemoryQuery),
     responses((status = 200, description = "A page of memories", body = MemoryPage)))]
 async fn list_memories(
-    State(app): AppState,
-    User(user): User,
+    app: AppState,
+    user: UserKey,
     Query(query): Query<MemoryQuery>,
 ) -> Result<Json> {
     Ok(Json::of(&app.memories.list(&user, &query).await?))
@@ -47,12 +45,7 @@ async fn list_memories(
 /// Read a memory
 #[utoipa::path(get, path = "/v1/users/{userId}/memories/{memoryId}", tag = "memories",
     responses((status = 200, description = "The memory", body = Memory)))]
-async fn get_memory(
-    State(app): AppState,
-    User(user): User,
-    Item(id): Item,
-    _: Query,
-) -> Result<Json> {
+async fn get_memory(app: AppState, user: UserKey, Item(id): Item, _: Query) -> Result<Json> {
     Ok(Json::of(&app.memories.get(&user, &id).await?))
 }
 
@@ -61,10 +54,9 @@ async fn get_memory(
     responses((status = 200, description = "The replaced memory", body = Memory),
         (status = 201, description = "The new memory", body = Memory)))]
 async fn put_memory(
-    State(app): AppState,
-    User(user): User,
+    app: AppState,
+    user: UserKey,
     Item(id): Item,
-    _: Query,
     mut payload: Payload,
 ) -> Result<(StatusCode, Json)> {
     let new = payload.json().await?;
@@ -79,10 +71,9 @@ async fn put_memory(
 #[utoipa::path(delete, path = "/v1/users/{userId}/memories/{memoryId}", tag = "memories",
     responses((status = 204, description = "It is gone, or never was")))]
 async fn delete_memory(
-    State(app): AppState,
-    User(user): User,
+    app: AppState,
+    user: UserKey,
     Item(id): Item,
-    _: Query,
     payload: Payload,
 ) -> Result<StatusCode> {
     let deleted = app.memories.delete(&user, &id, payload.idempotency());
@@ -92,12 +83,7 @@ async fn delete_memory(
 /// Search a user's memories and messages
 #[utoipa::path(post, path = "/v1/users/{userId}/search", tag = "memories", request_body = Search,
     responses((status = 200, description = "The best hits", body = Found)))]
-async fn search(
-    State(app): AppState,
-    User(user): User,
-    _: Query,
-    mut payload: Payload,
-) -> Result<Json> {
+async fn search(app: AppState, user: UserKey, mut payload: Payload) -> Result<Json> {
     let search = payload.json().await?;
     let found = app.searcher.search(&user, search, None).await?;
     Ok(Json::of(&found))

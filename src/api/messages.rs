@@ -1,6 +1,5 @@
 //! Routes on a session's transcript.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use bytes::BufMut;
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::answer::{Json, Problem};
 use super::context::Context;
-use super::extract::{Item, Payload, Query, Session};
+use super::extract::{Item, Payload, Query};
 use super::{App, AppState, Routes, schemas};
 use crate::chats::input::{NewEntry, batch};
 use crate::chats::{Append, Appended, ContextOptions, EntryPatch, Selection};
@@ -93,16 +92,14 @@ async fn write_result(
         }
         None => None,
     };
+    let context_error = context.as_ref().and_then(|made| made.as_ref().err());
     let Json(mut out) = Json::of(&WriteResult {
         ids,
         version: committed.version.to_string(),
         created: committed.created,
         expires_at: committed.head.expiry(),
         context: None,
-        context_error: context
-            .as_ref()
-            .and_then(|made| made.as_ref().err())
-            .map(Problem::from),
+        context_error: context_error.map(Problem::from),
     });
     // Spliced in, since it is JSON already.
     if let Some(Ok(context)) = context {
@@ -123,12 +120,7 @@ fn required_batch(
 #[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages",
     request_body = AppendRequest,
     responses((status = 200, description = "They are stored", body = WriteResult)))]
-async fn append_messages(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
-    mut payload: Payload,
-) -> Result<Json> {
+async fn append_messages(app: AppState, key: LogKey, mut payload: Payload) -> Result<Json> {
     let request: AppendRequest = payload.json().await?;
     let how = Append {
         create: request.create == Some(true),
@@ -144,12 +136,7 @@ async fn append_messages(
 #[utoipa::path(put, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages",
     request_body = ReplaceRequest,
     responses((status = 200, description = "They are stored", body = WriteResult)))]
-async fn replace_messages(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
-    mut payload: Payload,
-) -> Result<Json> {
+async fn replace_messages(app: AppState, key: LogKey, mut payload: Payload) -> Result<Json> {
     let request: ReplaceRequest = payload.json().await?;
     let conditions = payload.conditions(request.if_version.as_deref());
     let entries = required_batch(request.messages, request.entries)?;
@@ -174,11 +161,7 @@ struct PageQuery {
 /// Read a page of the transcript, the newest by default
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages", params(PageQuery),
     responses((status = 200, description = "The page, oldest first", body = schemas::EntryPage)))]
-async fn list_messages(
-    State(app): AppState,
-    Session(key): Session,
-    Query(query): Query<PageQuery>,
-) -> Result<Json> {
+async fn list_messages(app: AppState, key: LogKey, Query(query): Query<PageQuery>) -> Result<Json> {
     let seq = |number: u64| Seq::try_from(number).unwrap_or(Seq::MAX);
     let side = match (query.before, query.after) {
         (Some(_), Some(_)) => return Err(Error::invalid("send `before` or `after`, not both")),
@@ -214,11 +197,11 @@ struct RemoveQuery {
 #[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages", params(RemoveQuery),
     responses((status = 200, description = "They are gone", body = schemas::Removed)))]
 async fn remove_messages(
-    State(app): AppState,
-    Session(key): Session,
-    Query(query): Query<RemoveQuery>,
-    payload: Payload,
+    app: AppState,
+    key: LogKey,
+    payload: Payload<RemoveQuery>,
 ) -> Result<Json> {
+    let query = &payload.query;
     let selection = match (&query.from, query.last, query.all == Some(true)) {
         (Some(id), None, false) => Selection::From(id),
         (None, Some(count), false) => Selection::Last(count),
@@ -254,8 +237,8 @@ struct TouchQuery {
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/messages/{messageId}", tag = "messages",
     params(TouchQuery), responses((status = 200, description = "The entry", body = schemas::Entry)))]
 async fn get_message(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Item(id): Item,
     Query(query): Query<TouchQuery>,
 ) -> Result<Json> {
@@ -279,14 +262,13 @@ struct VersionQuery {
     params(VersionQuery), request_body = EntryPatch,
     responses((status = 200, description = "The entry", body = schemas::Entry)))]
 async fn patch_message(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Item(id): Item,
-    Query(query): Query<VersionQuery>,
-    mut payload: Payload,
+    mut payload: Payload<VersionQuery>,
 ) -> Result<Json> {
     let patch = payload.json().await?;
-    let conditions = payload.conditions(query.if_version.as_deref());
+    let conditions = payload.conditions(payload.query.if_version.as_deref());
     let entry = app.messages.edit(&key, &id, &patch, conditions).await?;
     Ok(Json::written(|out| entry.write_json(out)))
 }
@@ -295,13 +277,12 @@ async fn patch_message(
 #[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}/messages/{messageId}", tag = "messages",
     params(VersionQuery), responses((status = 204, description = "It is gone")))]
 async fn delete_message(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Item(id): Item,
-    Query(query): Query<VersionQuery>,
-    payload: Payload,
+    payload: Payload<VersionQuery>,
 ) -> Result<StatusCode> {
-    let conditions = payload.conditions(query.if_version.as_deref());
+    let conditions = payload.conditions(payload.query.if_version.as_deref());
     app.messages
         .remove(&key, Selection::One(&id), conditions)
         .await?;

@@ -1,13 +1,11 @@
 //! The HTTP interface. A handler extracts, calls one use case, and answers.
 
 mod access;
-pub mod answer;
-mod archive;
+mod answer;
 mod console;
 pub mod context;
-pub mod extract;
+mod extract;
 mod gate;
-mod keys;
 mod memories;
 mod messages;
 mod openai;
@@ -30,8 +28,7 @@ use utoipa::openapi::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
 
-use self::access::Access;
-pub use self::keys::Auth;
+pub use self::access::Auth;
 pub use self::server::serve;
 use crate::chats::{Messages, Prompts, Sessions};
 use crate::error::Error;
@@ -60,7 +57,7 @@ pub struct App {
 
 /// Who may call, and how much may be in flight.
 pub struct Admission {
-    access: Access,
+    auth: Auth,
     requests_in_flight: Semaphore,
     body_bytes_in_flight: Arc<Semaphore>,
 }
@@ -68,7 +65,7 @@ pub struct Admission {
 impl Admission {
     pub fn new(auth: &Auth, limits: &Limits) -> Self {
         Self {
-            access: Access::new(auth),
+            auth: auth.clone(),
             requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
             body_bytes_in_flight: Arc::new(Semaphore::new(
                 limits.max_body_bytes_in_flight as usize,
@@ -87,7 +84,6 @@ fn routes() -> (Router<Arc<App>>, OpenApi) {
         .merge(openai::routes())
         .merge(context::routes())
         .merge(memories::routes())
-        .merge(archive::routes())
         .merge(transfer::routes())
         .merge(service::routes())
         .split_for_parts();

@@ -1,7 +1,7 @@
 //! What the OpenAPI document says of every route alike: path parameters, keys and problems.
 
 use utoipa::OpenApi as _;
-use utoipa::openapi::path::{Operation, Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, ObjectBuilder, OpenApi, Ref, Required, ResponseBuilder, Type};
 
@@ -48,24 +48,13 @@ fn complete(path: &str, operation: &mut Operation, is_write: bool) {
     let names = path
         .split('/')
         .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-    let mut parameters: Vec<_> = names
-        .map(|name| {
-            text(name, ParameterIn::Path)
-                .required(Required::True)
-                .build()
-        })
-        .collect();
-    if is_write {
-        let purpose =
-            "For ten minutes, a repeat with this key changes nothing and gets the first answer.";
-        parameters.push(
-            text("Idempotency-Key", ParameterIn::Header)
-                .description(Some(purpose))
-                .build(),
-        );
-    }
+    let in_path = names.map(|name| text(name, ParameterIn::Path).required(Required::True));
+    let purpose =
+        "For ten minutes, a repeat with this key changes nothing and gets the first answer.";
+    let key = text("Idempotency-Key", ParameterIn::Header).description(Some(purpose));
+    let shared = in_path.chain(is_write.then_some(key));
     let own = operation.parameters.get_or_insert_default();
-    own.splice(..0, parameters.into_iter().map(Parameter::into));
+    own.splice(..0, shared.map(|parameter| parameter.build().into()));
 
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem = ResponseBuilder::new()

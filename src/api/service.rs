@@ -1,6 +1,5 @@
 //! Routes about the service itself.
 
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use serde::Serialize;
@@ -36,7 +35,7 @@ async fn health() -> Json {
 /// Whether the store answers
 #[utoipa::path(get, path = "/readyz", tag = "service",
     responses((status = 200, description = "It does", body = Status)))]
-async fn readiness(State(app): AppState) -> Result<Json> {
+async fn readiness(app: AppState) -> Result<Json> {
     app.logs.ping().await?;
     Ok(Json::of(&Status { status: "ready" }))
 }

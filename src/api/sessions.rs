@@ -1,6 +1,5 @@
 //! Routes on sessions.
 
-use axum::extract::State;
 use axum::http::StatusCode;
 use bytes::BufMut;
 use serde::Deserialize;
@@ -8,19 +7,21 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::answer::Json;
-use super::extract::{Payload, Query, Session, User};
+use super::extract::{Payload, Query};
 use super::{AppState, Routes, schemas};
 use crate::chats::input::{NewEntry, batch};
 use crate::chats::{ListQuery, SessionPatch, WindowPatch};
 use crate::error::Result;
 use crate::json::{self, Object, bounded};
 use crate::logs::Want;
-use crate::model::{OpId, Ttl, write_page};
+use crate::model::{LogKey, OpId, Ttl, UserKey, write_page};
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(create_session, list_sessions))
         .routes(routes!(get_session, patch_session, delete_session))
+        .routes(routes!(archive_session))
+        .routes(routes!(restore_session))
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -46,9 +47,8 @@ struct NewSession {
     request_body = Option<NewSession>,
     responses((status = 201, description = "The new session", body = schemas::Session)))]
 async fn create_session(
-    State(app): AppState,
-    User(user): User,
-    _: Query,
+    app: AppState,
+    user: UserKey,
     mut payload: Payload,
 ) -> Result<(StatusCode, Json)> {
     let new: NewSession = payload.json().await?;
@@ -74,8 +74,8 @@ async fn create_session(
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions", tag = "sessions", params(ListQuery),
     responses((status = 200, description = "A page of sessions", body = schemas::SessionList)))]
 async fn list_sessions(
-    State(app): AppState,
-    User(user): User,
+    app: AppState,
+    user: UserKey,
     Query(query): Query<ListQuery>,
 ) -> Result<Json> {
     let page = app.sessions.list(&user, &query).await?;
@@ -101,11 +101,7 @@ struct ReadQuery {
 /// Read a session with its newest entries
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}", tag = "sessions", params(ReadQuery),
     responses((status = 200, description = "The session", body = schemas::SessionWithEntries)))]
-async fn get_session(
-    State(app): AppState,
-    Session(key): Session,
-    Query(query): Query<ReadQuery>,
-) -> Result<Json> {
+async fn get_session(app: AppState, key: LogKey, Query(query): Query<ReadQuery>) -> Result<Json> {
     let want = query.limit.map_or(Want::Window, Want::Newest);
     let session = app
         .sessions
@@ -132,13 +128,12 @@ struct PatchQuery {
     request_body = SessionPatch,
     responses((status = 200, description = "The session", body = schemas::Session)))]
 async fn patch_session(
-    State(app): AppState,
-    Session(key): Session,
-    Query(query): Query<PatchQuery>,
-    mut payload: Payload,
+    app: AppState,
+    key: LogKey,
+    mut payload: Payload<PatchQuery>,
 ) -> Result<Json> {
     let patch = payload.json().await?;
-    let if_revision = query.if_revision.as_deref().map(OpId::parse);
+    let if_revision = payload.query.if_revision.as_deref().map(OpId::parse);
     let session = app
         .sessions
         .patch(&key, &patch, if_revision, payload.idempotency())
@@ -149,11 +144,23 @@ async fn patch_session(
 /// Delete a session
 #[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}", tag = "sessions",
     responses((status = 204, description = "It is gone, or never was")))]
-async fn delete_session(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
-) -> Result<StatusCode> {
+async fn delete_session(app: AppState, key: LogKey, _: Query) -> Result<StatusCode> {
     app.sessions.delete(&key).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Move a session to the archive, where it never expires
+#[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/archive", tag = "archive",
+    responses((status = 200, description = "The archived session", body = schemas::Session)))]
+async fn archive_session(app: AppState, key: LogKey, _: Query) -> Result<Json> {
+    let session = app.sessions.archive(&key).await?;
+    Ok(Json::session(&session))
+}
+
+/// Bring a session back to the hot store
+#[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/restore", tag = "archive",
+    responses((status = 200, description = "The session", body = schemas::Session)))]
+async fn restore_session(app: AppState, key: LogKey, _: Query) -> Result<Json> {
+    let session = app.sessions.restore(&key).await?;
+    Ok(Json::session(&session))
 }

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use futures_util::{TryStreamExt, stream};
@@ -12,10 +11,11 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::answer::Json;
-use super::extract::{Query, Session, User, broke_off};
+use super::extract::{Query, broke_off};
 use super::{AppState, Routes};
 use crate::cpu::compute;
 use crate::error::Result;
+use crate::model::{LogKey, UserKey};
 use crate::transfer::{OnConflict, Report, check_import_size};
 use crate::users::Erased;
 
@@ -30,11 +30,7 @@ pub fn routes() -> Routes {
 /// Export a session as one JSON document
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/export", tag = "transfer",
     responses((status = 200, description = "The session with all its entries", body = Object)))]
-async fn export_session(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query,
-) -> Result<impl IntoResponse> {
+async fn export_session(app: AppState, key: LogKey, _: Query) -> Result<impl IntoResponse> {
     let chunks = app.transfer.export_session(&key).await?;
     let body = Body::from_stream(stream::iter(chunks.map(Ok::<_, Infallible>)));
     Ok(([(CONTENT_TYPE, "application/json")], body))
@@ -44,11 +40,7 @@ async fn export_session(
 #[utoipa::path(get, path = "/v1/users/{userId}/export", tag = "transfer",
     responses((status = 200, description = "A line for each session, then one for each memory",
         body = String, content_type = "application/x-ndjson")))]
-async fn export_user(
-    State(app): AppState,
-    User(user): User,
-    _: Query,
-) -> Result<impl IntoResponse> {
+async fn export_user(app: AppState, user: UserKey, _: Query) -> Result<impl IntoResponse> {
     let lines = app.transfer.clone().export_user(user).await?;
     // The status has gone out by then. Clients see a body that breaks off, never a short one.
     let lines = lines.inspect_err(|error| tracing::warn!(%error, "an export broke off"));
@@ -69,8 +61,8 @@ struct ImportQuery {
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = 200, description = "What became of each item", body = Report)))]
 async fn import(
-    State(app): AppState,
-    User(user): User,
+    app: AppState,
+    user: UserKey,
     Query(query): Query<ImportQuery>,
     body: Body,
 ) -> Result<Json> {
@@ -84,6 +76,6 @@ async fn import(
 /// Erase a user: sessions, archive and memories
 #[utoipa::path(delete, path = "/v1/users/{userId}", tag = "transfer",
     responses((status = 200, description = "How much was erased", body = Erased)))]
-async fn erase_user(State(app): AppState, User(user): User, _: Query) -> Result<Json> {
+async fn erase_user(app: AppState, user: UserKey, _: Query) -> Result<Json> {
     Ok(Json::of(&app.users.erase(&user).await?))
 }

@@ -55,17 +55,13 @@ pub struct ChatModel {
 impl ChatModel {
     /// `None` if no model is configured.
     pub fn new(settings: Settings) -> Result<Option<Self>> {
-        match (
-            settings.base_url.trim().is_empty(),
-            settings.model.is_empty(),
-        ) {
-            (true, true) => return Ok(None),
-            (false, false) => {}
-            _ => {
-                return Err(Error::invalid(
-                    "set both llm.base_url and llm.model, or neither",
-                ));
-            }
+        if settings.base_url.trim().is_empty() != settings.model.is_empty() {
+            return Err(Error::invalid(
+                "set both llm.base_url and llm.model, or neither",
+            ));
+        }
+        if settings.model.is_empty() {
+            return Ok(None);
         }
         let timeout_seconds = settings.timeout_seconds.get().into();
         let endpoint = Endpoint::new(
@@ -98,17 +94,12 @@ impl ChatModel {
         if let Some(tokens) = self.settings.max_reply_tokens {
             body["max_tokens"] = json!(tokens);
         }
-        let reply = json::sanitize(
-            self.endpoint.post(&body, MAX_REPLY_BYTES).await?,
-            MAX_REPLY_DEPTH,
-        );
+        let reply = self.endpoint.post(&body, MAX_REPLY_BYTES).await?;
+        let reply = json::sanitize(reply, MAX_REPLY_DEPTH);
         let completion = reply.and_then(|reply| json::parse::<Completion>(&reply));
         let choice = completion.ok().and_then(|c| c.choices.into_iter().next());
         let choice = choice.ok_or(Failure::Malformed)?;
-        if matches!(
-            choice.finish_reason.as_deref(),
-            Some("length" | "content_filter")
-        ) {
+        if let Some("length" | "content_filter") = choice.finish_reason.as_deref() {
             return Err(Failure::Unfinished);
         }
         // Some servers answer with a list of parts.

@@ -43,14 +43,10 @@ impl Failure {
 
     /// Whether a shorter input might succeed. Servers have no common code for "too long".
     pub fn may_be_of_length(&self) -> bool {
-        matches!(
-            self,
-            Self::Refused {
-                status: 400 | 413 | 422,
-                ..
-            } | Self::Unfinished
-                | Self::TimedOut(_)
-        )
+        match self {
+            Self::Refused { status, .. } => matches!(status, 400 | 413 | 422),
+            other => matches!(other, Self::Unfinished | Self::TimedOut(_)),
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use super::follow::{Followed, UserIndex};
 use super::index::{Doc, LogId, Query};
 use crate::cpu::compute;
 use crate::error::{Error, Result};
+use crate::limits::check_limit;
 use crate::llm::Failure;
 use crate::model::{LogKey, LogKind, Numbers, Seq, UserKey, Vector};
 
@@ -148,19 +149,18 @@ impl Search {
             let end = query.ceil_char_boundary(query.len() - QUERY_BYTES / 2);
             query.replace_range(query.floor_char_boundary(QUERY_BYTES / 2)..end, " ");
         }
-        let fault = if self.query.is_none() && self.vector.is_none() {
-            "send a `query` that is not empty, a `vector`, or both".into()
-        } else if self
-            .limit
-            .is_some_and(|limit| !(1..=MOST_HITS).contains(&limit))
-        {
-            format!("`limit` must be from 1 to {MOST_HITS}")
-        } else if self.session_id.is_some() && self.scope == Some(Scope::Memories) {
-            "memories belong to no session; omit `sessionId` or change `scope`".into()
-        } else {
-            return Ok(());
-        };
-        Err(Error::Invalid(fault))
+        if self.query.is_none() && self.vector.is_none() {
+            return Err(Error::invalid(
+                "send a `query` that is not empty, a `vector`, or both",
+            ));
+        }
+        check_limit(self.limit, DEFAULT_HITS, MOST_HITS)?;
+        if self.session_id.is_some() && self.scope == Some(Scope::Memories) {
+            return Err(Error::invalid(
+                "memories belong to no session; omit `sessionId` or change `scope`",
+            ));
+        }
+        Ok(())
     }
 
     fn covers(&self, log: &Followed) -> bool {

@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::limits::LATEST_TIME;
 
 /// A Unix time, as a number or in quotes, or an ISO 8601 date, which is UTC without an offset.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "&RawValue")]
 pub enum Date {
     Number(f64),
     Iso { milliseconds: u64 },
@@ -39,8 +40,12 @@ impl Date {
             _ => self.exact(),
         }
     }
+}
 
-    pub fn read(json: &RawValue) -> Result<Self, &'static str> {
+impl TryFrom<&RawValue> for Date {
+    type Error = &'static str;
+
+    fn try_from(json: &RawValue) -> Result<Self, &'static str> {
         let text = json.get().trim_matches(['"', ' ']);
         let iso = || {
             let local = || Offset::UTC.to_timestamp(text.parse::<DateTime>()?);
@@ -54,12 +59,6 @@ impl Date {
         };
         (date.filter(|date| date.exact() <= LATEST_TIME))
             .ok_or("expected Unix milliseconds or an ISO 8601 date, from 1970 to 9999")
-    }
-}
-
-impl<'de> Deserialize<'de> for Date {
-    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        Self::read(<&RawValue>::deserialize(field)?).map_err(serde::de::Error::custom)
     }
 }
 

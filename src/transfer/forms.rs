@@ -49,7 +49,7 @@ pub struct Document<'a> {
     #[serde(rename = "conversation_id")]
     conversation_id: Option<Id>,
     id: Option<Id>,
-    pub title: Option<String>,
+    title: Option<String>,
     #[serde(deserialize_with = "bounded")]
     tags: Option<Vec<String>>,
     metadata: Option<Object>,
@@ -132,12 +132,7 @@ pub fn read(piece: Bytes, rules: &Rules, user: &UserKey) -> Result<Incoming> {
         }
         None => Name::Content(document.digest(&transcript)),
     };
-    let metadata = document.metadata.take().unwrap_or_default();
-    check_depth(&metadata, limits)?;
-    let settings = SessionPatch {
-        metadata: Some(Some(metadata)),
-        ..document.settings()
-    };
+    let settings = document.settings(limits)?;
     let record = rules.new_record(user, op, settings)?;
     let archived = document.is_ours() && document.archived.is_some_and(|flag| flag.get() == "true");
     let session = document.session(op, record, transcript)?;
@@ -186,13 +181,11 @@ impl Document<'_> {
     /// The date and the metadata are read as a session's are.
     fn memory(&mut self, piece: &[u8], limits: &Limits) -> Result<Memory> {
         let line: MemoryLine = json::parse(piece)?;
-        let metadata = self.metadata.take().unwrap_or_default();
-        check_depth(&metadata, limits)?;
         Ok(Memory {
             id: line.id.0,
             text: line.text,
             tags: self.tags.take().unwrap_or_default(),
-            metadata,
+            metadata: self.take_metadata(limits)?,
             created_at: self.date(self.created_at).unwrap_or_else(now_ms),
             vector: line.vector,
             vector_model: line.vector_model,
@@ -256,15 +249,21 @@ impl Document<'_> {
         transcript.digest.clone().update(&described).finalize()
     }
 
-    fn settings(&mut self) -> SessionPatch {
-        SessionPatch {
+    fn take_metadata(&mut self, limits: &Limits) -> Result<Object> {
+        let metadata = self.metadata.take().unwrap_or_default();
+        check_depth(&metadata, limits).map(|()| metadata)
+    }
+
+    fn settings(&mut self, limits: &Limits) -> Result<SessionPatch> {
+        Ok(SessionPatch {
+            metadata: Some(Some(self.take_metadata(limits)?)),
             title: Some(self.title.take()),
             tags: self.tags.take(),
             system_prompt: Some(self.system_prompt.take()),
             window: Some(self.window),
             ttl_seconds: Some(self.ttl_seconds),
             ..SessionPatch::default()
-        }
+        })
     }
 
     fn session(self, op: Op, mut record: Record, transcript: Transcript<'_>) -> Result<NewLog> {
@@ -319,9 +318,9 @@ fn unwrapped(message: &str) -> Result<NewEntry> {
     let mut members = json::members(&message).unwrap_or_default();
     let mut take = |name: &str| (members.shift_remove(name)).filter(|value| value.get() != "null");
     let (id, created_at) = (take("id"), take("createdAt"));
-    let id = id.map(Id::read).transpose();
+    let id = id.map(Id::try_from).transpose();
     let id = id.map_err(|cause| Error::invalid(format!("`id`: {cause}")))?;
-    let created_at = created_at.map(Date::read).transpose();
+    let created_at = created_at.map(Date::try_from).transpose();
     let created_at = created_at.map_err(|cause| Error::invalid(format!("`createdAt`: {cause}")))?;
     Ok(NewEntry {
         id: id.map(|Id(id)| id),

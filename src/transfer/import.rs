@@ -30,11 +30,8 @@ const BATCH_SESSIONS: usize = 256;
 const MOST_SESSIONS: u64 = 1_000_000;
 const MOST_FAILURES: u64 = 10_000;
 
-struct Batch<'a> {
-    items: Vec<Item>,
-    /// Held for as long as a large session is in memory.
-    turn: Option<SemaphorePermit<'a>>,
-}
+/// Items, and the turn that is held for as long as a large session among them is in memory.
+type Batch<'a> = (Vec<Item>, Option<SemaphorePermit<'a>>);
 
 impl Transfer {
     pub async fn import(
@@ -64,27 +61,22 @@ impl Transfer {
         };
         let mut report = Report::default();
         let mut next = reader.next_batch().await?;
-        while let Some(batch) = next {
+        while let Some((items, turn)) = next {
             if report.failed >= MOST_FAILURES || report.total() >= MOST_SESSIONS {
                 let stop = Error::invalid(format!(
                     "the rest of the file was not read: an import stops after {MOST_SESSIONS} \
                      items or {MOST_FAILURES} failures; send the rest apart"
                 ));
-                let line = batch.items.first().map_or(0, |item| item.label.line);
-                report.add(
-                    Label {
-                        line,
-                        ..Label::default()
-                    },
-                    Err(stop),
-                );
+                let line = items.first().map_or(0, |item| item.label.line);
+                let label = Label {
+                    line,
+                    ..Label::default()
+                };
+                report.add(label, Err(stop));
                 break;
             }
             let store = async {
-                let Batch {
-                    items,
-                    turn: _held_meanwhile,
-                } = batch;
+                let _held_meanwhile = turn;
                 saver.store(items, &mut report).await
             };
             let (stored, read) = join(store, reader.next_batch()).await;
@@ -145,7 +137,7 @@ impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
         }
         let mut items = self.parse(pieces).await;
         items.iter_mut().for_each(|item| self.name(item));
-        Ok(Some(Batch { items, turn }))
+        Ok(Some((items, turn)))
     }
 
     async fn next_chunk(&mut self) -> Result<Option<Bytes>> {

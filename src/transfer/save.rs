@@ -83,16 +83,12 @@ impl Saver<'_> {
     }
 
     async fn store_session(&self, id: &str, incoming: IncomingSession) -> Result<Status> {
-        let (key, replace) = (
-            self.user.session(id),
-            self.on_conflict == OnConflict::Replace,
-        );
-        let stored =
-            (self.transfer.sessions).import(&key, incoming.session, replace, incoming.archived);
-        Ok(if stored.await? {
-            Status::Imported
-        } else {
-            Status::Skipped
+        let (key, sessions) = (self.user.session(id), &self.transfer.sessions);
+        let replace = self.on_conflict == OnConflict::Replace;
+        let stored = sessions.import(&key, incoming.session, replace, incoming.archived);
+        Ok(match stored.await? {
+            true => Status::Imported,
+            false => Status::Skipped,
         })
     }
 
@@ -119,15 +115,8 @@ impl Saver<'_> {
             OnConflict::Skip => (OnKnown::Skip, Status::Skipped),
             OnConflict::Replace => (OnKnown::Replace, Status::Imported),
         };
-        let known = self
-            .transfer
-            .memories
-            .save(self.user, memories, on_known, None)
-            .await?;
-        Ok(Vec::from_iter(
-            known
-                .iter()
-                .map(|known| known.map_or(Status::Imported, |_| if_known)),
-        ))
+        let saved = (self.transfer.memories).save(self.user, memories, on_known, None);
+        let status = |known: &Option<_>| known.map_or(Status::Imported, |_| if_known);
+        Ok(saved.await?.iter().map(status).collect())
     }
 }

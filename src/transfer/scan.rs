@@ -72,20 +72,18 @@ pub fn each_item(
 }
 
 /// An id, which other systems also keep as a number.
+#[derive(Deserialize)]
+#[serde(try_from = "&RawValue")]
 pub struct Id(pub String);
 
-impl Id {
-    pub fn read(json: &RawValue) -> Result<Self, &'static str> {
+impl TryFrom<&RawValue> for Id {
+    type Error = &'static str;
+
+    fn try_from(json: &RawValue) -> Result<Self, &'static str> {
         let json = json.get();
         let is_number = json.starts_with(|first: char| first.is_ascii_digit());
         let id = serde_json::from_str(json).ok();
         (id.or_else(|| is_number.then(|| json.into())).map(Self)).ok_or("expected text or a number")
-    }
-}
-
-impl<'de> Deserialize<'de> for Id {
-    fn deserialize<D: Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-        Self::read(<&RawValue>::deserialize(field)?).map_err(serde::de::Error::custom)
     }
 }
 
@@ -104,7 +102,7 @@ pub fn id_of_broken(piece: &[u8]) -> Option<String> {
                 if matches!(key, "sessionId" | "session_id" | "conversation_id")
                     || (key == "id" && self.0.is_none())
                 {
-                    *self.0 = Id::read(value).ok();
+                    *self.0 = Id::try_from(value).ok();
                 }
             }
             Ok(())

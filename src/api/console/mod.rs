@@ -35,14 +35,13 @@ pub fn router() -> Router<Arc<App>> {
         include_str!("assets/index.html"),
     );
     // The page's links are relative, so that it works behind a proxy's path prefix.
-    let router = Router::new()
+    let mut router = Router::new()
         .route("/console", page)
         .route("/console/", get(Redirect::permanent("../console")));
-    assets
-        .into_iter()
-        .fold(router, |router, (path, media_type, content)| {
-            router.route(path, file(media_type, content))
-        })
+    for (path, media_type, content) in assets {
+        router = router.route(path, file(media_type, content));
+    }
+    router
 }
 
 fn file(media_type: &'static str, content: &'static str) -> MethodRouter<Arc<App>> {

@@ -1,6 +1,5 @@
 //! Routes on conversations.
 
-use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -8,11 +7,12 @@ use super::AnyParams;
 use super::item_ids::entries;
 use crate::api::AppState;
 use crate::api::answer::Json;
-use crate::api::extract::{Payload, Query, Session, User};
+use crate::api::extract::{Payload, Query};
 use crate::chats::SessionPatch;
 use crate::error::{Error, Result};
 use crate::json::{Object, bounded, nullable};
 use crate::logs::Snapshot;
+use crate::model::{LogKey, UserKey};
 
 #[derive(Serialize, ToSchema)]
 pub struct Conversation {
@@ -50,10 +50,9 @@ struct NewConversation {
     request_body = Option<NewConversation>,
     responses((status = 200, description = "The new conversation", body = Conversation)))]
 pub async fn create_conversation(
-    State(app): AppState,
-    User(user): User,
-    _: Query<AnyParams>,
-    mut payload: Payload,
+    app: AppState,
+    user: UserKey,
+    mut payload: Payload<AnyParams>,
 ) -> Result<Json> {
     let new: NewConversation = payload.json().await?;
     let entries = entries(new.items.unwrap_or_default(), &app.limits).await;
@@ -71,11 +70,7 @@ pub async fn create_conversation(
 /// Read a conversation
 #[utoipa::path(get, path = "/v1/users/{userId}/openai/conversations/{sessionId}", tag = "openai",
     responses((status = 200, description = "The conversation", body = Conversation)))]
-pub async fn get_conversation(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query<AnyParams>,
-) -> Result<Json> {
+pub async fn get_conversation(app: AppState, key: LogKey, _: Query<AnyParams>) -> Result<Json> {
     let session = app.sessions.describe(&key).await?;
     Ok(conversation(&session))
 }
@@ -93,10 +88,9 @@ struct ConversationUpdate {
     request_body = ConversationUpdate,
     responses((status = 200, description = "The conversation", body = Conversation)))]
 pub async fn update_conversation(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query<AnyParams>,
-    mut payload: Payload,
+    app: AppState,
+    key: LogKey,
+    mut payload: Payload<AnyParams>,
 ) -> Result<Json> {
     let ConversationUpdate { metadata } = payload.json().await?;
     let patch = SessionPatch {
@@ -122,11 +116,7 @@ struct DeletedConversation {
 /// Delete a conversation and its items
 #[utoipa::path(delete, path = "/v1/users/{userId}/openai/conversations/{sessionId}", tag = "openai",
     responses((status = 200, description = "It is gone", body = DeletedConversation)))]
-pub async fn delete_conversation(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query<AnyParams>,
-) -> Result<Json> {
+pub async fn delete_conversation(app: AppState, key: LogKey, _: Query<AnyParams>) -> Result<Json> {
     if !app.sessions.delete(&key).await? {
         return Err(Error::SessionNotFound);
     }

@@ -45,15 +45,14 @@ impl Caller {
         let Some(error) = response.extensions().get::<Error>() else {
             return;
         };
-        let (problem, ours) = (Problem::from(error), response.status().is_server_error());
+        let problem = Problem::from(error);
         let restated = Restated {
             problem: &problem,
             error: ErrorObject {
                 message: &problem.detail,
-                r#type: if ours {
-                    "server_error"
-                } else {
-                    "invalid_request_error"
+                r#type: match error.is_the_services() {
+                    true => "server_error",
+                    false => "invalid_request_error",
                 },
                 param: (),
                 code: error.status_and_code().1,

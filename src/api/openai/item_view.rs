@@ -15,7 +15,7 @@ use crate::model::Entry;
 /// The types that must have a `status` when listed, and may have one when replayed.
 const WITH_STATUS: [&str; 3] = ["message", "function_call", "function_call_output"];
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Fields<'a>(IndexMap<Cow<'a, str>, Cow<'a, RawValue>>);
 
 impl<'a> Fields<'a> {
@@ -28,8 +28,13 @@ impl<'a> Fields<'a> {
         ))
     }
 
+    /// An absent field counts as `null`.
+    fn json(&self, name: &str) -> &str {
+        self.0.get(name).map_or("null", |value| value.get())
+    }
+
     fn text(&self, name: &str) -> Option<String> {
-        serde_json::from_str(self.0.get(name)?.get()).ok()
+        serde_json::from_str(self.json(name)).ok()
     }
 
     fn set(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) {
@@ -37,11 +42,7 @@ impl<'a> Fields<'a> {
     }
 
     fn set_default(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) {
-        if self
-            .0
-            .get(name)
-            .is_none_or(|present| present.get() == "null")
-        {
+        if self.json(name) == "null" {
             self.set(name, value);
         }
     }
@@ -50,7 +51,7 @@ impl<'a> Fields<'a> {
 /// The item's id, and the item.
 pub fn item(entry: &Entry) -> (String, Object) {
     let message = entry.message();
-    let mut fields = Fields::of(&message).unwrap_or(Fields(IndexMap::new()));
+    let mut fields = Fields::of(&message).unwrap_or_default();
     let role = fields.text("role");
     if role.is_some() {
         fields.set_default("type", "message");
@@ -62,11 +63,7 @@ pub fn item(entry: &Entry) -> (String, Object) {
         fields.set_default("status", "completed");
     }
     if kind == "message" {
-        let content = fields
-            .0
-            .get("content")
-            .map_or("null", |content| content.get());
-        let parts = parts(content, role.as_deref() == Some("assistant"));
+        let parts = parts(fields.json("content"), role.as_deref() == Some("assistant"));
         fields.set("content", &parts);
     }
     (id, Object::of(&fields))
@@ -90,16 +87,11 @@ fn text_part(part: &RawValue, from_model: bool) -> Option<Box<RawValue>> {
             )
         })?,
     };
-    fields.set(
-        "type",
-        if from_model {
-            "output_text"
-        } else {
-            "input_text"
-        },
-    );
     if from_model {
+        fields.set("type", "output_text");
         fields.set_default("annotations", &json!([]));
+    } else {
+        fields.set("type", "input_text");
     }
     Some(json::to_raw(&fields))
 }

@@ -1,6 +1,5 @@
 //! Routes on a conversation's items.
 
-use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -10,12 +9,12 @@ use super::item_ids::{entries, entry_id, minted_seq};
 use super::item_view::item;
 use crate::api::AppState;
 use crate::api::answer::Json;
-use crate::api::extract::{Item, Payload, Query, Session};
+use crate::api::extract::{Item, Payload, Query};
 use crate::chats::Selection;
 use crate::cpu::compute;
 use crate::error::Result;
 use crate::json::{Object, bounded};
-use crate::model::{Entry, Side, message_bytes};
+use crate::model::{Entry, LogKey, Side, message_bytes};
 
 const LONGEST_PAGE: u64 = 1000;
 
@@ -58,10 +57,9 @@ struct NewItems {
     request_body = NewItems,
     responses((status = 200, description = "The new items, in the order sent", body = ItemList)))]
 pub async fn create_items(
-    State(app): AppState,
-    Session(key): Session,
-    _: Query<AnyParams>,
-    mut payload: Payload,
+    app: AppState,
+    key: LogKey,
+    mut payload: Payload<AnyParams>,
 ) -> Result<Json> {
     let NewItems { items } = payload.json().await?;
     let entries = entries(items.unwrap_or_default(), &app.limits).await;
@@ -93,8 +91,8 @@ pub struct ItemQuery {
 #[utoipa::path(get, path = "/v1/users/{userId}/openai/conversations/{sessionId}/items", tag = "openai",
     params(ItemQuery), responses((status = 200, description = "A page of items", body = ItemList)))]
 pub async fn list_items(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Query(query): Query<ItemQuery>,
 ) -> Result<Json> {
     let after = match query.after.as_deref() {
@@ -123,8 +121,8 @@ pub async fn list_items(
 #[utoipa::path(get, path = "/v1/users/{userId}/openai/conversations/{sessionId}/items/{itemId}", tag = "openai",
     responses((status = 200, description = "The item", body = Object)))]
 pub async fn get_item(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Item(id): Item,
     _: Query<AnyParams>,
 ) -> Result<Json> {
@@ -136,11 +134,10 @@ pub async fn get_item(
 #[utoipa::path(delete, path = "/v1/users/{userId}/openai/conversations/{sessionId}/items/{itemId}", tag = "openai",
     responses((status = 200, description = "The conversation", body = Conversation)))]
 pub async fn delete_item(
-    State(app): AppState,
-    Session(key): Session,
+    app: AppState,
+    key: LogKey,
     Item(id): Item,
-    _: Query<AnyParams>,
-    payload: Payload,
+    payload: Payload<AnyParams>,
 ) -> Result<Json> {
     let id = entry_id(&id);
     app.messages
