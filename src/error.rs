@@ -103,7 +103,7 @@ impl Error {
     }
 
     /// Whether the service or one of its servers failed, rather than the request being at fault.
-    pub fn is_the_services(&self) -> bool {
+    pub fn is_server_error(&self) -> bool {
         self.status_and_code().0 >= 500
     }
 

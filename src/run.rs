@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Admission, App};
 use crate::archive::Archive;
-use crate::chats::{Messages, Prompts, Rules, Sessions, Windows};
+use crate::chats::{Messages, Prompts, SessionRules, Sessions, Windows};
 use crate::config::Config;
 use crate::error::Result;
 use crate::jobs::Jobs;
@@ -75,7 +75,7 @@ async fn assemble(config: Config) -> Result<App> {
     let sessions = Sessions {
         logs: logs.clone(),
         windows: windows.clone(),
-        rules: Rules { limits, defaults },
+        rules: SessionRules { limits, defaults },
     };
     let memories = Arc::new(Memories {
         logs: logs.clone(),

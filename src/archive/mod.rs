@@ -1,7 +1,7 @@
 //! Where sessions outlive the hot store: whole copies in SQLite or PostgreSQL. The statements are
 //! written once, in what the two dialects share, and an [`Engine`] runs them.
 //!
-//! `sessions/shelf` moves sessions in and out.
+//! `logs/tiers` moves sessions in and out.
 
 mod copies;
 mod engine;

@@ -15,4 +15,4 @@ pub use self::messages::{Append, Appended, EntryPatch, Messages, Selection};
 pub use self::overflow::Windows;
 pub use self::prompts::{ContextOptions, Prompts};
 pub use self::sessions::{ListQuery, NewSummary, Sessions};
-pub use self::settings::{Rules, SessionPatch, WindowPatch};
+pub use self::settings::{SessionPatch, SessionRules, WindowPatch};

@@ -66,7 +66,10 @@ impl Windows {
             remove,
             ..Change::default()
         };
-        let head = self.logs.amend(&view.snapshot, change).await?;
+        let head = self
+            .logs
+            .commit_in_background(&view.snapshot, change)
+            .await?;
         METRICS.messages_dropped.inc_by(count);
         Ok(head)
     }

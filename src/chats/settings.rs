@@ -52,12 +52,12 @@ pub struct WindowPatch {
 
 /// Turns what a caller sets into a record, within the limits and over the tenant's defaults.
 #[derive(Clone)]
-pub struct Rules {
+pub struct SessionRules {
     pub limits: Limits,
     pub defaults: Arc<Defaults>,
 }
 
-impl Rules {
+impl SessionRules {
     /// A new session's record. In its metadata, unlike in a patch, a null is a value like any other.
     pub fn new_record(&self, user: &UserKey, op: Op, mut settings: SessionPatch) -> Result<Record> {
         let mut record = Record::new(op, self.defaults.of(&user.tenant));
@@ -132,13 +132,13 @@ mod tests {
     use super::*;
     use crate::samples::{OP, config, parsed, refusal, user};
 
-    fn rules() -> Rules {
+    fn rules() -> SessionRules {
         let config = config("limits.max_metadata_bytes = 20");
         let defaults = Arc::new(Defaults {
             shared: config.session,
             tenants: config.tenants,
         });
-        Rules {
+        SessionRules {
             limits: config.limits,
             defaults,
         }

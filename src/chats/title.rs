@@ -38,7 +38,8 @@ pub async fn set(logs: &Logs, session: &Snapshot, title: Title) -> Result<Head> 
         title: Some(title),
         ..Record::clone(&session.record)
     };
-    logs.amend(session, Change::of_record(record)).await
+    logs.commit_in_background(session, Change::of_record(record))
+        .await
 }
 
 /// Runs `read` on the first entries and the newest ones.

@@ -81,7 +81,7 @@ pub struct Policy {
     /// The pause after a failure doubles from the first to the longest.
     first_pause: Duration,
     longest_pause: Duration,
-    /// Whether the holder of the lease also does what other replicas were triggered for.
+    /// Whether a replica that finds the lease taken can leave the work to its holder.
     holder_does_all: bool,
     /// Triggers past this many tasks are let go.
     max_tasks: usize,
@@ -178,7 +178,7 @@ impl<J: Job> Runner<J> {
                 Err(JobError::Service(Error::Stale)) => self.policy.first_pause,
                 Err(JobError::Service(error)) => return Err(error),
                 Err(JobError::Model(failure)) => {
-                    halvings += u32::from(failure.may_be_of_length());
+                    halvings += u32::from(failure.input_may_be_too_long());
                     failures += 1;
                     let pause = self.policy.pause_after(failures - 1, failure.retry_after());
                     warn_put_off(key, J::NAME, &JobError::Model(failure));

@@ -83,7 +83,7 @@ impl Job for Summaries {
             let Some(goal) = Goal::of(&view.snapshot.record, due, ahead) else {
                 return Ok(None);
             };
-            // A chat that had to be caught up with may have ended: the next write will tell.
+            // After catching up on old messages, wait for a new write before working ahead.
             ahead = goal.ahead;
             if !self.summarize_chunk(key, &view, goal, chunk_tokens).await? {
                 return Ok(None);

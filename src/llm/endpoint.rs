@@ -42,7 +42,7 @@ impl Failure {
     }
 
     /// Whether a shorter input might succeed. Servers have no common code for "too long".
-    pub fn may_be_of_length(&self) -> bool {
+    pub fn input_may_be_too_long(&self) -> bool {
         match self {
             Self::Refused { status, .. } => matches!(status, 400 | 413 | 422),
             other => matches!(other, Self::Unfinished | Self::TimedOut(_)),

@@ -145,8 +145,9 @@ pub fn trim(cached: &mut Cached) {
     }
 }
 
-/// A tail that would crowd out the others is left out. The head stays, which lets the next read
-/// see the size coming and take a connection of its own. Answers with the copy's weight.
+/// Drops the entries of a copy that would take over half of its shard. Its head is kept, so that
+/// the next read knows that the log is large, and uses a connection for large transfers.
+/// Answers with the copy's weight.
 fn fit(cached: &mut Cached, budget: usize) -> usize {
     let mut weight = cached.snapshot.weight();
     if weight > budget / 2 {

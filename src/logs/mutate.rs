@@ -51,7 +51,7 @@ impl Logs {
                     let committed = self.hot.commit(&snapshot, change, idempotency).await?;
                     Ok((committed, Some(found).filter(|_| !committed.is_repeat)))
                 }
-                Err(failure) if failure.is_the_services() => Err(failure),
+                Err(failure) if failure.is_server_error() => Err(failure),
                 // The first request's own write may be the reason why its repeat is refused.
                 Err(refusal) => {
                     let earlier = self.earlier_answer(&snapshot, idempotency).await?;
@@ -81,7 +81,11 @@ impl Logs {
 
     /// Commits a change that no caller asked for. [`Error::Stale`] if the log has moved on from
     /// `snapshot`. Answers with the head as it then is.
-    pub async fn amend(&self, snapshot: &Snapshot, mut change: Change) -> Result<Head> {
+    pub async fn commit_in_background(
+        &self,
+        snapshot: &Snapshot,
+        mut change: Change,
+    ) -> Result<Head> {
         change.background = true;
         Ok(self.hot.commit(snapshot, change, None).await?.head)
     }

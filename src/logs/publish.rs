@@ -60,7 +60,7 @@ pub enum IdUse {
     /// It was minted just now, so no log can have it.
     Minted,
     /// A log of this id was looked for just now, and not found.
-    Missed,
+    NotFound,
     /// A log may have it, and then keeps it.
     Given,
     /// A log may have it, and is then replaced.

@@ -99,7 +99,7 @@ impl Memories {
         let log = NewLog::new(op, Record::new(op, (Ttl::Never, window)), Vec::new());
         match self
             .logs
-            .publish(key, log, IdUse::Missed, Cause::Create, None)
+            .publish(key, log, IdUse::NotFound, Cause::Create, None)
             .await
         {
             Err(Error::SessionExists) => Ok(()),

@@ -152,7 +152,7 @@ impl Duties {
     }
 }
 
-/// Marks a hot session that an archived copy may stand behind. `sessions/shelf` has the rules.
+/// Marks a hot session that an archived copy may stand behind. `logs/tiers` has the rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transit {

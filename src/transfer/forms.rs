@@ -11,7 +11,7 @@ use super::document::{FORMAT_VERSION, MEMORY_FORMAT, SESSION_FORMAT, State};
 use super::scan::{Id, Looks, each_item, looks};
 use super::transcript::{HIGHEST_SEQ, Transcript, check_depth};
 use crate::chats::input::NewEntry;
-use crate::chats::{Rules, SessionPatch, WindowPatch};
+use crate::chats::{SessionPatch, SessionRules, WindowPatch};
 use crate::error::{Error, Result};
 use crate::json::{self, Object, bounded};
 use crate::limits::Limits;
@@ -102,7 +102,7 @@ struct MemoryLine {
     vector_model: Option<String>,
 }
 
-pub fn read(piece: Bytes, rules: &Rules, user: &UserKey) -> Result<Incoming> {
+pub fn read(piece: Bytes, rules: &SessionRules, user: &UserKey) -> Result<Incoming> {
     let limits = &rules.limits;
     let piece = json::sanitize(piece, limits.max_depth + FORM_DEPTH).map_err(|_| {
         let limit = limits.max_depth;

@@ -17,7 +17,7 @@ use super::save::{Item, OnConflict, Saver};
 use super::scan::id_of_broken;
 use super::split::{Flaw, Piece, Splitter};
 use super::{LARGE_BYTES, Transfer};
-use crate::chats::Rules;
+use crate::chats::SessionRules;
 use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
@@ -212,7 +212,7 @@ pub fn check_import_size(bytes: u64, limits: &Limits) -> Result<()> {
 }
 
 /// `None` for an empty array, which holds no session.
-fn read_piece(piece: Piece, rules: &Rules, user: &UserKey) -> Option<Item> {
+fn read_piece(piece: Piece, rules: &SessionRules, user: &UserKey) -> Option<Item> {
     let incoming = match &piece.json {
         Ok(json) if json.starts_with(b"[") && json[1..].trim_ascii() == b"]" => return None,
         Ok(json) => forms::read(json.clone(), rules, user),

@@ -47,7 +47,7 @@ impl Saver<'_> {
             let rest = items.split_off(distinct);
             for (label, outcome) in self.store_distinct(items).await {
                 match outcome {
-                    Err(error) if error.is_the_services() => return Err(error),
+                    Err(error) if error.is_server_error() => return Err(error),
                     outcome => report.add(label, outcome),
                 }
             }
@@ -99,7 +99,7 @@ impl Saver<'_> {
         }
         match self.save(memories).await {
             Ok(statuses) => statuses.into_iter().map(Ok).collect(),
-            Err(error) if error.is_the_services() => vec![Err(error); memories.len()],
+            Err(error) if error.is_server_error() => vec![Err(error); memories.len()],
             Err(_) => {
                 let mut outcomes = Vec::new();
                 for one in memories.chunks(1) {

@@ -50,7 +50,7 @@ impl Caller {
             problem: &problem,
             error: ErrorObject {
                 message: &problem.detail,
-                r#type: match error.is_the_services() {
+                r#type: match error.is_server_error() {
                     true => "server_error",
                     false => "invalid_request_error",
                 },

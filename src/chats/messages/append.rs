@@ -89,7 +89,7 @@ impl Messages {
                 ..Change::default()
             })
         };
-        let write = || self.append_or(key, batch, conditions, decide);
+        let write = || self.append_or_mutate(key, batch, conditions, decide);
         let committed = self
             .write_batch(key, batch, false, conditions, write)
             .await?;
@@ -147,11 +147,12 @@ impl Messages {
             change.exact = how.rewind;
             Ok(change)
         };
-        self.append_or(key, batch, how.conditions, decide).await
+        self.append_or_mutate(key, batch, how.conditions, decide)
+            .await
     }
 
     /// Appends with no read if the whole batch is new, and otherwise does what `decide` says.
-    async fn append_or<F: Future<Output = Result<Change>>>(
+    async fn append_or_mutate<F: Future<Output = Result<Change>>>(
         &self,
         key: &LogKey,
         batch: &[Prepared],

@@ -66,7 +66,7 @@ impl Sessions {
             .new_record(&key.user, op, SessionPatch::default())?;
         let new = NewLog::of_drafts(op, record, drafts);
         match self
-            .publish(key, new, IdUse::Missed, Cause::Create, idempotency)
+            .publish(key, new, IdUse::NotFound, Cause::Create, idempotency)
             .await
         {
             Err(Error::SessionExists) => Err(Error::Stale),

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 pub use self::list::ListQuery;
-use super::{Rules, SessionPatch, Windows};
+use super::{SessionPatch, SessionRules, Windows};
 use crate::error::{Error, Result};
 use crate::logs::{Change, Conditions, Idempotency, Logs, Snapshot, Want};
 use crate::metrics::METRICS;
@@ -21,7 +21,7 @@ use crate::retry::retrying;
 pub struct Sessions {
     pub logs: Arc<Logs>,
     pub windows: Windows,
-    pub rules: Rules,
+    pub rules: SessionRules,
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -170,7 +170,7 @@ impl Embedder {
         let texts = Vec::from_iter(texts.iter().map(|text| self.cut(text)));
         match self.call(&texts).await {
             // A wrong model name is refused in the same way as a text that is too long.
-            Err(failure) if may_be_of_input(&failure) => self.probe().await?,
+            Err(failure) if input_may_be_at_fault(&failure) => self.probe().await?,
             answer => return Ok(answer?.into_iter().map(Some).collect()),
         }
         let mut vectors = Vec::with_capacity(texts.len());
@@ -181,7 +181,7 @@ impl Embedder {
                 continue;
             }
             match self.call(part).await {
-                Err(failure) if may_be_of_input(&failure) => {
+                Err(failure) if input_may_be_at_fault(&failure) => {
                     let (first, second) = part.split_at(part.len() / 2);
                     parts.extend([second, first]);
                 }
@@ -194,11 +194,11 @@ impl Embedder {
     async fn embed_longest_start(&self, mut text: &str) -> Result<Option<Vector>, Failure> {
         loop {
             match self.call(&[text]).await {
-                Err(failure) if may_be_of_input(&failure) && text.len() > MIN_CUT_BYTES => {
+                Err(failure) if input_may_be_at_fault(&failure) && text.len() > MIN_CUT_BYTES => {
                     text = &text[..text.floor_char_boundary(text.len() / 2)];
                 }
-                Err(failure) if may_be_of_input(&failure) => {
-                    return Ok(failure.may_be_of_length().then(Vector::default));
+                Err(failure) if input_may_be_at_fault(&failure) => {
+                    return Ok(failure.input_may_be_too_long().then(Vector::default));
                 }
                 answer => return Ok(answer?.pop()),
             }
@@ -221,7 +221,7 @@ impl Embedder {
 }
 
 /// Whether a text may be what the server refused. llama.cpp and Ollama answer 500 to a long one.
-fn may_be_of_input(failure: &Failure) -> bool {
+fn input_may_be_at_fault(failure: &Failure) -> bool {
     matches!(
         failure,
         Failure::Refused {

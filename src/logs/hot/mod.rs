@@ -1,4 +1,4 @@
-//! The hot store behind its cache. Every read and write of the store's logs passes through here.
+//! The hot store behind its cache. Its logs are opened and changed only through here.
 
 mod read;
 mod write;
