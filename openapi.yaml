@@ -801,10 +801,14 @@ paths:
           type: string
       - name: archived
         in: query
-        description: '`true` lists the archive in place of the hot store.'
+        description: '`true` lists the archived sessions in place of the others, and `any` lists both.'
         required: false
         schema:
-          type: boolean
+          type: string
+          enum:
+          - 'false'
+          - 'true'
+          - any
       responses:
         '200':
           description: A page of sessions
@@ -1001,7 +1005,7 @@ paths:
     post:
       tags:
       - archive
-      summary: Move a session to the archive, where it never expires
+      summary: Archive a session, which then never expires
       operationId: archive_session
       parameters:
       - name: userId
@@ -1582,7 +1586,7 @@ paths:
     post:
       tags:
       - archive
-      summary: Bring a session back to the hot store
+      summary: Clear a session's `archived` flag
       operationId: restore_session
       parameters:
       - name: userId
@@ -1795,6 +1799,9 @@ components:
           items:
             $ref: '#/components/schemas/Sent'
           description: 'With `explain=true`: the stored messages that are sent, in the prompt''s order.'
+        degraded:
+          type: string
+          description: 'With `recall`: why the search could not be made in full.'
     ContextOptions:
       type: object
       properties:
@@ -2484,7 +2491,9 @@ components:
           minimum: 0
         degraded:
           type: string
-          description: Why the ranking is by keywords alone although a model is configured.
+          description: |-
+            Why only what is hot was searched, or why the ranking is by keywords alone although a model
+            is configured.
     SearchScope:
       type: string
       enum:
@@ -2603,6 +2612,9 @@ components:
           type:
           - string
           - 'null'
+        degraded:
+          type: string
+          description: Why sessions that only the archive has are left out.
     SessionPatch:
       type: object
       description: 'A JSON merge patch: an absent field stays, and `null` clears one or brings back its default.'

@@ -80,6 +80,8 @@ pub enum Error {
     NewerFormat(String),
     #[error("the store is unavailable ({0}); retry shortly")]
     Unavailable(String),
+    #[error("the archive is unavailable ({0}); retry shortly")]
+    ArchiveUnavailable(String),
     /// What was read has changed since. Use cases start again, so callers seldom see it.
     #[error("the session is changing too fast for this request; retry shortly")]
     Stale,
@@ -155,7 +157,7 @@ impl Error {
             Self::ModelFailed(_) => (502, "model_failed"),
             Self::Internal(_) => (500, "internal"),
             Self::NewerFormat(_) => (500, "newer_format"),
-            Self::Unavailable(_) => (503, "store_unavailable"),
+            Self::Unavailable(_) | Self::ArchiveUnavailable(_) => (503, "store_unavailable"),
             Self::Stale | Self::Busy(_) => (503, "busy"),
             Self::StoreFull(_) => (507, "store_full"),
         }

@@ -6,7 +6,7 @@
 //! - [`config`]: reads every module's settings from the defaults, a file and the environment
 //! - [`api`]: routes, request types, who is asking, problem bodies
 //! - [`users`], [`transfer`]: erase, export and import, over every kind of log
-//! - [`jobs`]: the background runner, with summaries, titles, vectors and tiering
+//! - [`jobs`]: the background runner, with summaries, titles, vectors and copies
 //! - [`chats`], [`memories`]: the use cases
 //! - [`search`]: the index of a user's logs, and its ranking
 //! - [`llm`]: the chat and embedding models

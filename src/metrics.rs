@@ -1,6 +1,7 @@
 //! The Prometheus metrics. No label ever holds an id.
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use prometheus_client::encoding::{EncodeLabelSet, text::encode};
@@ -62,10 +63,16 @@ metrics! {
     sessions_created: Counter,
     /// Sessions deleted, not counting expiry
     sessions_deleted: Counter,
-    /// Sessions moved to the archive
+    /// Requests that archived a session
     sessions_archived: Counter,
-    /// Sessions brought back from the archive
+    /// Logs copied back from the archive to the store
     sessions_restored: Counter,
+    /// Logs that were compared with their copies, by what came of it
+    archive_copies: Family<Label, Counter>,
+    /// Logs whose copy is due and not made yet
+    archive_copy_backlog: Gauge,
+    /// How long the oldest of them has been due
+    archive_copy_lag_seconds: Gauge<f64, AtomicU64>,
     /// Messages in a session, at each write to it
     session_messages: Histogram = Histogram::new(exponential_buckets(1.0, 4.0, 10)),
     /// Bytes of messages in a session, at each write to it

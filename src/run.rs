@@ -1,6 +1,7 @@
 //! Puts the service together. Only this module sees all of the settings.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,7 @@ use crate::error::Result;
 use crate::jobs::Jobs;
 use crate::llm::ChatModel;
 use crate::llm::embedder::Embedder;
-use crate::logs::Logs;
+use crate::logs::{Backing, Logs};
 use crate::memories::Memories;
 use crate::model::Ttl;
 use crate::model::defaults::Defaults;
@@ -26,43 +27,50 @@ use crate::{message, store};
 pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
     let app = assemble(config).await?;
     message::warm_up();
-    let (limits, router) = (app.limits, api::router(app));
+    let (limits, jobs, router) = (app.limits, app.jobs.clone(), api::router(app));
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
     }
     api::serve(listener, router, limits, shutdown).await;
+    jobs.stop().await;
     tracing::info!("stopped");
     Ok(())
 }
 
 async fn assemble(config: Config) -> Result<App> {
     let (store, database) = store::open(&config.store).await?;
-    let archive = Archive::open(&config.archive, &config.store.url, database).await?;
+    let archive = Archive::open(&config.archive, &config.store.url).await?;
     let model = ChatModel::new(config.llm)?;
     let embedder = Embedder::new(&config.embedding)?.map(Arc::new);
     let limits = config.limits;
     let defaults = Arc::new(Defaults {
         shared: config.session,
         tenants: config.tenants,
+        idle_seconds: config.archive.after_idle_seconds.map(u32::from),
     });
     if let (Ttl::Seconds(ttl), Some(idle)) = (defaults.of("").0, config.archive.after_idle_seconds)
         && ttl <= idle.get()
     {
         tracing::warn!(
             "archive.after_idle_seconds is not below session.ttl_seconds, so sessions with that \
-             TTL expire without being archived"
+             TTL still expire"
         );
     }
 
-    let cache_bytes = config.store.cache_bytes;
-    let logs = Arc::new(Logs::new(
+    let backing = Backing {
         store,
-        cache_bytes,
+        cache_bytes: config.store.cache_bytes,
+        is_embedded: database.is_some(),
         archive,
-        &config.archive,
-        limits,
-        defaults.clone(),
-    ));
+        copy_after: Duration::from_secs(config.archive.copy_after_seconds.get().into()),
+    };
+    let logs = Arc::new(Logs::new(backing, limits, defaults.clone()));
+    if let Some(database) = database
+        && let Some(left) = Archive::left_in(database).await?
+    {
+        tracing::info!("moving archived sessions into the store's own tables");
+        logs.absorb(left).await?;
+    }
     let searcher = Arc::new(Searcher::new(
         logs.clone(),
         embedder.clone(),
@@ -89,7 +97,6 @@ async fn assemble(config: Config) -> Result<App> {
             logs: logs.clone(),
             memories: memories.clone(),
             searcher: searcher.clone(),
-            jobs: jobs.clone(),
         },
         admission: Admission::new(&config.auth, &limits),
         prompts: Prompts {

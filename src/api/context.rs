@@ -43,6 +43,9 @@ pub struct Context {
     /// With `explain=true`: the stored messages that are sent, in the prompt's order.
     #[schema(nullable = false)]
     pub sent: Option<Vec<Sent>>,
+    /// With `recall`: why the search could not be made in full.
+    #[schema(nullable = false)]
+    pub degraded: Option<String>,
 }
 
 /// A stored message in the prompt, and what it costs there after any repair.

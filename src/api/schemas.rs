@@ -73,6 +73,9 @@ pub struct SessionList {
     pub sessions: Vec<Session>,
     #[schema(required)]
     pub next_cursor: Option<String>,
+    /// Why sessions that only the archive has are left out.
+    #[schema(nullable = false)]
+    pub degraded: Option<String>,
 }
 
 #[derive(ToSchema)]

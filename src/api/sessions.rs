@@ -84,6 +84,10 @@ async fn list_sessions(
         json::write_array(out, &page.sessions, |session, out| session.write_json(out));
         out.put_slice(br#","nextCursor":"#);
         json::write(out, &page.next_cursor);
+        if let Some(cause) = &page.degraded {
+            out.put_slice(br#","degraded":"#);
+            json::write(out, cause);
+        }
         out.push(b'}');
     }))
 }
@@ -144,12 +148,12 @@ async fn patch_session(
 /// Delete a session
 #[utoipa::path(delete, path = "/v1/users/{userId}/sessions/{sessionId}", tag = "sessions",
     responses((status = 204, description = "It is gone, or never was")))]
-async fn delete_session(app: AppState, key: LogKey, _: Query) -> Result<StatusCode> {
-    app.sessions.delete(&key).await?;
+async fn delete_session(app: AppState, key: LogKey, payload: Payload) -> Result<StatusCode> {
+    app.sessions.delete(&key, payload.idempotency()).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Move a session to the archive, where it never expires
+/// Archive a session, which then never expires
 #[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/archive", tag = "archive",
     responses((status = 200, description = "The archived session", body = schemas::Session)))]
 async fn archive_session(app: AppState, key: LogKey, _: Query) -> Result<Json> {
@@ -157,7 +161,7 @@ async fn archive_session(app: AppState, key: LogKey, _: Query) -> Result<Json> {
     Ok(Json::session(&session))
 }
 
-/// Bring a session back to the hot store
+/// Clear a session's `archived` flag
 #[utoipa::path(post, path = "/v1/users/{userId}/sessions/{sessionId}/restore", tag = "archive",
     responses((status = 200, description = "The session", body = schemas::Session)))]
 async fn restore_session(app: AppState, key: LogKey, _: Query) -> Result<Json> {

@@ -1,49 +1,52 @@
-//! Where sessions outlive the hot store: whole copies in SQLite or PostgreSQL. The statements are
-//! written once, in what the two dialects share, and an [`Engine`] runs them.
-//!
-//! `logs/tiers` moves sessions in and out.
+//! The record of every lasting log: its copy in SQLite or PostgreSQL. The statements are written
+//! once, in what the two dialects share, and an [`Engine`] runs them. `logs/tiers` has the policy.
 
-mod copies;
+mod deletions;
 mod engine;
 mod postgres;
+mod reads;
 mod sqlite;
 mod tls;
 mod vectors;
-mod visits;
+mod writes;
 
-use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
 use serde::Deserialize;
 
-pub use self::copies::{Copy, CopyId, State};
-use self::engine::{Engine, Row, Value};
+use self::engine::{Engine, Row, Statement, Step, statement};
 use self::postgres::Postgres;
-pub use self::visits::Visit;
+pub use self::reads::{Copy, Found};
+pub use self::writes::{Claim, Increment};
 use crate::error::{Error, Result};
-use crate::model::{LogKey, UserKey};
 use crate::sqlite::{Database, is_url, path_in};
+
+/// Never reused.
+pub type CopyId = i64;
+
+/// A call that took this long to fail was met with silence, rather than refused.
+const SILENCE: Duration = Duration::from_secs(1);
 
 /// Each field is described in `config/default.toml`.
 #[derive(Deserialize)]
 pub struct Settings {
     pub url: String,
+    pub copy_after_seconds: NonZeroU32,
     pub after_idle_seconds: Option<NonZeroU32>,
 }
 
 pub struct Archive {
     engine: Box<dyn Engine>,
-    /// Hashes of all keys that may have a copy, where no other process can add one. With them, a
-    /// miss or a create on the embedded store runs no query here.
-    known: Option<RwLock<HashSet<u64>>>,
-    hasher: foldhash::quality::RandomState,
+    is_silent: AtomicBool,
+    /// The latest time of a deletion that this process knows of.
+    latest_deletion: AtomicU64,
 }
 
 enum Place<'a> {
-    /// In the embedded store's own database, or nowhere if the store is Redis.
-    WithStore,
+    /// The embedded store needs no archive, and Redis then has none.
+    Nowhere,
     File(&'a str),
     Server(Postgres),
 }
@@ -56,8 +59,8 @@ fn place<'a>(settings: &'a Settings, store_url: &str) -> Result<Place<'a>> {
         None if has_none && settings.after_idle_seconds.is_some() => Err(Error::invalid(
             "archive.after_idle_seconds needs an archive; set THREADKEEP_ARCHIVE__URL",
         )),
-        None if url.is_empty() => Ok(Place::WithStore),
-        _ if file(url).is_some() && file(url) == file(store_url) => Ok(Place::WithStore),
+        None if url.is_empty() => Ok(Place::Nowhere),
+        _ if file(url).is_some() && file(url) == file(store_url) => Ok(Place::Nowhere),
         _ if file(url).is_some() => Ok(Place::File(url)),
         Some(("postgres" | "postgresql", _)) => Ok(Place::Server(Postgres::new(url)?)),
         _ => Err(Error::invalid(
@@ -72,68 +75,72 @@ pub fn check(settings: &Settings, store_url: &str) -> Result<()> {
 }
 
 impl Archive {
-    /// The archive that the settings name, if any. `embedded` is the store's database.
-    pub async fn open(
-        settings: &Settings,
-        store_url: &str,
-        embedded: Option<Database>,
-    ) -> Result<Option<Self>> {
-        let (engine, is_private): (Box<dyn Engine>, _) =
-            match (place(settings, store_url)?, embedded) {
-                (Place::WithStore, None) => return Ok(None),
-                (Place::WithStore, Some(database)) => (Box::new(database), true),
-                (Place::File(url), _) => (Box::new(Database::open(url, false)?), false),
-                (Place::Server(postgres), _) => (Box::new(postgres), false),
-            };
-        engine.prepare().await.map_err(|error| match error {
-            Error::Unavailable(cause) | Error::Internal(cause) => Error::Internal(format!(
+    /// The archive that the settings name, if any.
+    pub async fn open(settings: &Settings, store_url: &str) -> Result<Option<Self>> {
+        let engine: Box<dyn Engine> = match place(settings, store_url)? {
+            Place::Nowhere => return Ok(None),
+            Place::File(url) => Box::new(Database::open(url, false)?),
+            Place::Server(postgres) => Box::new(postgres),
+        };
+        let unusable = |error| match error {
+            Error::Unavailable(cause)
+            | Error::ArchiveUnavailable(cause)
+            | Error::Internal(cause) => Error::Internal(format!(
                 "cannot use the archive that THREADKEEP_ARCHIVE__URL names: {cause}"
             )),
             other => other,
-        })?;
-        let mut archive = Self {
-            engine,
-            known: None,
-            hasher: Default::default(),
         };
-        if is_private {
-            archive.known = Some(RwLock::new(archive.hashes().await?));
+        Self::start(engine).await.map(Some).map_err(unusable)
+    }
+
+    /// The archive that format 1 kept in the embedded store's own database, if any of it is left.
+    pub async fn left_in(database: Database) -> Result<Option<Self>> {
+        let exists = statement!("SELECT name FROM sqlite_schema WHERE name = 'threadkeep_copies'");
+        let any = statement!("SELECT id FROM threadkeep_copies LIMIT 1");
+        if Engine::run(&database, exists).await?.is_empty()
+            || Engine::run(&database, any).await?.is_empty()
+        {
+            return Ok(None);
         }
-        Ok(Some(archive))
+        Self::start(Box::new(database)).await.map(Some)
     }
 
-    /// `false` only if the key has no copy in any state.
-    pub fn may_hold(&self, key: &LogKey) -> bool {
-        (self.known.as_ref()).is_none_or(|known| known.read().contains(&self.hasher.hash_one(key)))
+    async fn start(engine: Box<dyn Engine>) -> Result<Self> {
+        engine.prepare().await?;
+        let archive = Self {
+            engine,
+            is_silent: AtomicBool::new(false),
+            latest_deletion: AtomicU64::new(0),
+        };
+        archive.ping().await.map(|()| archive)
     }
 
-    async fn hashes(&self) -> Result<HashSet<u64>> {
-        let sql = "SELECT id, tenant, user_id, session_id FROM threadkeep_copies
-                   WHERE id > $1 ORDER BY id LIMIT 10000";
-        let (mut hashes, mut after) = (HashSet::new(), 0);
-        loop {
-            let rows = self.engine.run(sql, vec![after.into()]).await?;
-            if rows.is_empty() {
-                return Ok(hashes);
-            }
-            for mut row in rows {
-                after = row.number()?;
-                hashes.insert(self.hasher.hash_one(row.user()?.session(&row.text()?)));
-            }
-        }
+    /// Whether the last call waited in vain. What can do without the archive then does not ask it.
+    pub fn is_silent(&self) -> bool {
+        self.is_silent.load(Relaxed)
     }
-}
 
-/// The first parameters of a statement about a user, and then `more`.
-fn of_user<const N: usize>(user: &UserKey, more: [Value; N]) -> Vec<Value> {
-    let user = [&*user.tenant, &*user.id].map(Value::from);
-    user.into_iter().chain(more).collect()
-}
+    pub async fn scrub(&self) -> Result<()> {
+        self.engine.scrub().await
+    }
 
-impl Row {
-    fn user(&mut self) -> Result<UserKey> {
-        let (tenant, id) = (self.text()?.into(), self.text()?.into());
-        Ok(UserKey { tenant, id })
+    async fn run(&self, statement: Statement) -> Result<Vec<Row>> {
+        self.watched(self.engine.run(statement)).await
+    }
+
+    async fn transact(&self, lock: Statement, steps: Vec<Step>) -> Result<bool> {
+        self.watched(self.engine.transact(lock, steps)).await
+    }
+
+    async fn watched<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let started = Instant::now();
+        let outcome = call.await;
+        self.is_silent
+            .store(outcome.is_err() && started.elapsed() > SILENCE, Relaxed);
+        outcome.map_err(|error| match error {
+            Error::Unavailable(cause) => Error::ArchiveUnavailable(cause),
+            other => other,
+        })
     }
 }
 
@@ -158,9 +165,10 @@ mod tests {
             let settings = Settings {
                 url: url.into(),
                 after_idle_seconds: NonZeroU32::new(idle_seconds),
+                copy_after_seconds: NonZeroU32::MIN,
             };
             let found = match place(&settings, store_url) {
-                Ok(Place::WithStore) => "with the store",
+                Ok(Place::Nowhere) => "with the store",
                 Ok(Place::File(_)) => "file",
                 Ok(Place::Server(_)) => "server",
                 Err(_) => "refused",

@@ -4,26 +4,31 @@ use std::error::Error as _;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use futures_util::TryFutureExt;
+use futures_util::future::{BoxFuture, try_join};
 use tokio::time::timeout;
+use tokio_postgres::GenericClient;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::engine::{Engine, Row, Value, migrations};
-use super::{CopyId, tls};
+use super::engine::{Engine, Row, Statement, Step, Value, migrations, statement};
+use super::tls;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::migrate::Migrate;
-use crate::model::{Entry, Seq};
 
 const CONNECTIONS: usize = 8;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const STATEMENT_DEADLINE: Duration = Duration::from_secs(20);
-const DIALECT: [(&str, &str); 4] = [
+const DIALECT: [(&str, &str); 5] = [
     ("{key}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
     ("{bytes}", "BYTEA"),
     ("{byte_order}", r#""C""#),
+    (
+        "{random_hex}",
+        "md5(random()::text || clock_timestamp()::text)",
+    ),
     ("{postgres_only}", ""),
 ];
 
@@ -53,25 +58,21 @@ impl Postgres {
         }
     }
 
-    async fn query(
+    /// Lends `work` a connection, and a deadline.
+    async fn with_connection<T>(
         &self,
-        sql: &str,
-        parameters: &[&(dyn ToSql + Sync)],
-    ) -> Result<Vec<tokio_postgres::Row>> {
+        work: impl for<'a> FnOnce(&'a mut Object) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T> {
         let started = Instant::now();
         let outcome = async {
-            let connection = self.connection().await?;
-            let query = async {
-                let statement = connection.prepare_cached(sql).await?;
-                connection.query(&statement, parameters).await
-            };
-            let Ok(rows) = timeout(STATEMENT_DEADLINE, query).await else {
+            let mut connection = self.connection().await?;
+            let outcome = timeout(STATEMENT_DEADLINE, work(&mut connection)).await;
+            outcome.unwrap_or_else(|_| {
                 // A peer that vanished sends no reset, so silence is the only sign.
                 drop(Object::take(connection));
                 self.pool.retain(|_, _| false);
-                return Err(too_slow());
-            };
-            Ok(rows?)
+                Err(too_slow())
+            })
         };
         let outcome = outcome.await;
         METRICS.store_call("archive", started, &outcome);
@@ -79,15 +80,65 @@ impl Postgres {
     }
 }
 
+/// No statement is prepared under a name: behind PgBouncer, the next may reach another server.
+async fn query(
+    client: &impl GenericClient,
+    Statement(sql, values): &Statement,
+) -> Result<Vec<Row>> {
+    let bind = |value| -> (Box<dyn ToSql + Send + Sync>, Type) {
+        match value {
+            &Value::Number(number) => (Box::new(number), Type::INT8),
+            Value::Text(text) => (Box::new(text.as_str()), Type::TEXT),
+            Value::Bytes(bytes) => (Box::new(&bytes[..]), Type::BYTEA),
+        }
+    };
+    let owned = Vec::from_iter(values.iter().map(bind));
+    let parameters = Vec::from_iter(
+        owned
+            .iter()
+            .map(|(value, kind)| (&**value as _, kind.clone())),
+    );
+    client
+        .query_typed(sql, &parameters)
+        .await?
+        .iter()
+        .map(row)
+        .collect()
+}
+
+async fn run_step(client: &impl GenericClient, step: &Step) -> Result<()> {
+    let (sql, copy, (seqs, values)): (_, _, (Vec<i64>, Vec<&[u8]>)) = match step {
+        Step::Run(statement) => return query(client, statement).await.map(drop),
+        Step::AddEntries(copy, entries) => (
+            "INSERT INTO threadkeep_entries (copy_id, seq, record)
+             SELECT $1, seq, record FROM unnest($2, $3) AS new (seq, record)",
+            copy,
+            (entries.iter().map(|entry| (i64::from(entry.seq), &entry.record()[..]))).unzip(),
+        ),
+        Step::SetVectors(copy, vectors) => (
+            "UPDATE threadkeep_entries AS entry SET vector = new.vector
+             FROM unnest($2, $3) AS new (seq, vector) WHERE entry.copy_id = $1 AND entry.seq = new.seq",
+            copy,
+            (vectors.iter().map(|(seq, vector)| (i64::from(*seq), &vector[..]))).unzip(),
+        ),
+    };
+    let parameters = [
+        (copy as _, Type::INT8),
+        (&seqs as _, Type::INT8_ARRAY),
+        (&values as _, Type::BYTEA_ARRAY),
+    ];
+    Ok(client.query_typed(sql, &parameters).await.map(drop)?)
+}
+
 #[async_trait]
 impl Migrate for Postgres {
     async fn steps_done(&self, part: &'static str) -> Result<i64> {
-        let sql = "SELECT 1 WHERE to_regclass('threadkeep_migrations') IS NOT NULL";
-        if self.query(sql, &[]).await?.is_empty() {
+        let sql = "SELECT 'found' WHERE to_regclass('threadkeep_migrations') IS NOT NULL";
+        if self.run(statement!(sql)).await?.is_empty() {
             return Ok(0);
         }
         let sql = "SELECT count(*) FROM threadkeep_migrations WHERE part = $1";
-        Ok(self.query(sql, &[&part]).await?[0].try_get(0)?)
+        self.run(statement!(sql, part)).await?[0].number()
     }
 
     async fn transact(&self, sql: String) -> Result<()> {
@@ -104,40 +155,30 @@ impl Engine for Postgres {
         self.migrate("archive", &migrations(DIALECT)).await
     }
 
-    async fn run(&self, sql: &'static str, parameters: Vec<Value>) -> Result<Vec<Row>> {
-        let bind = |value| -> Box<dyn ToSql + Send + Sync> {
-            match value {
-                Value::Number(number) => Box::new(number),
-                Value::Text(text) => Box::new(text),
-                Value::Bytes(bytes) => Box::new(Vec::from(bytes)),
-            }
-        };
-        let owned: Vec<_> = parameters.into_iter().map(bind).collect();
-        let parameters: Vec<_> = owned.iter().map(|value| &**value as _).collect();
-        let rows = self.query(sql, &parameters).await?;
-        rows.iter().map(row).collect()
+    async fn run(&self, statement: Statement) -> Result<Vec<Row>> {
+        self.with_connection(|client| Box::pin(async move { query(&***client, &statement).await }))
+            .await
     }
 
-    async fn add(&self, copy: CopyId, entries: &[Entry]) -> Result<()> {
-        // The lock keeps the copy from ending, and being cleared, before these rows are visible.
-        let sql = "WITH staged AS (SELECT id FROM threadkeep_copies
-                                   WHERE id = $1 AND state = 'staged' FOR SHARE)
-                   INSERT INTO threadkeep_entries (copy_id, seq, record)
-                   SELECT id, seq, record FROM staged, unnest($2::bigint[], $3::bytea[]) AS new (seq, record)
-                   ON CONFLICT DO NOTHING";
-        let seqs: Vec<i64> = entries.iter().map(|entry| entry.seq.into()).collect();
-        let records: Vec<&[u8]> = entries.iter().map(|entry| &entry.record()[..]).collect();
-        self.query(sql, &[&copy, &seqs, &records]).await.map(drop)
-    }
-
-    async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()> {
-        let sql = "UPDATE threadkeep_entries AS entry SET vector = new.vector
-                   FROM unnest($2::bigint[], $3::bytea[]) AS new (seq, vector)
-                   WHERE entry.copy_id = $1 AND entry.seq = new.seq";
-        let (seqs, vectors): (Vec<i64>, Vec<&[u8]>) = (vectors.iter())
-            .map(|(seq, vector)| (i64::from(*seq), &vector[..]))
-            .unzip();
-        self.query(sql, &[&copy, &seqs, &vectors]).await.map(drop)
+    async fn transact(&self, lock: Statement, steps: Vec<Step>) -> Result<bool> {
+        // Otherwise a replica that vanishes would keep its lock until TCP gives up on it.
+        let bounded = "SET LOCAL idle_in_transaction_session_timeout = '20s'";
+        self.with_connection(|client| {
+            Box::pin(async move {
+                let transaction = tokio_postgres::Client::transaction(client).await?;
+                let bound = transaction.batch_execute(bounded).map_err(Error::from);
+                let is_locked = !try_join(bound, query(&transaction, &lock))
+                    .await?
+                    .1
+                    .is_empty();
+                for step in steps.iter().filter(|_| is_locked) {
+                    run_step(&transaction, step).await?;
+                }
+                transaction.commit().await?;
+                Ok(is_locked)
+            })
+        })
+        .await
     }
 }
 

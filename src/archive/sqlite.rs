@@ -1,21 +1,19 @@
-//! The archive in SQLite: in the embedded store's database, or in a file of its own.
+//! The archive in SQLite.
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ToSql, params, params_from_iter};
 
-use super::CopyId;
-use super::engine::{Engine, Row, Value, migrations};
+use super::engine::{Engine, Row, Statement, Step, Value, migrations};
 use crate::error::{Error, Result};
 use crate::migrate::Migrate;
-use crate::model::{Entry, Seq};
 use crate::sqlite::{Access, Database};
 
-const DIALECT: [(&str, &str); 4] = [
+const DIALECT: [(&str, &str); 5] = [
     ("{key}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
     ("{bytes}", "BLOB"),
     ("{byte_order}", "BINARY"),
+    ("{random_hex}", "lower(hex(randomblob(16)))"),
     ("{postgres_only}", "--"),
 ];
 
@@ -38,55 +36,59 @@ fn value(column: ValueRef<'_>) -> Result<Value> {
     }
 }
 
+fn query(db: &Connection, Statement(sql, parameters): &Statement) -> Result<Vec<Row>> {
+    // To SQLite `$2` is a name, numbered by where it first appears.
+    let mut statement = db.prepare_cached(&sql.replace('$', "?"))?;
+    let columns = 0..statement.column_count();
+    let rows = statement.query_and_then(params_from_iter(parameters), |row| {
+        let values = columns.clone().map(|at| value(row.get_ref(at)?));
+        Ok(Row(values.collect::<Result<Vec<_>>>()?.into_iter()))
+    });
+    rows?.collect()
+}
+
+fn run_step(db: &Connection, step: &Step) -> Result<()> {
+    match step {
+        Step::Run(statement) => drop(query(db, statement)?),
+        Step::AddEntries(copy, entries) => {
+            let mut insert =
+                db.prepare_cached("INSERT INTO threadkeep_entries VALUES (?, ?, ?, NULL)")?;
+            for entry in entries {
+                insert.execute(params![copy, entry.seq, &entry.record()[..]])?;
+            }
+        }
+        Step::SetVectors(copy, vectors) => {
+            let sql = "UPDATE threadkeep_entries SET vector = ? WHERE copy_id = ? AND seq = ?";
+            let mut update = db.prepare_cached(sql)?;
+            for (seq, vector) in vectors {
+                update.execute(params![&vector[..], copy, seq])?;
+            }
+        }
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Engine for Database {
     async fn prepare(&self) -> Result<()> {
         self.migrate("archive", &migrations(DIALECT)).await
     }
 
-    async fn run(&self, sql: &'static str, parameters: Vec<Value>) -> Result<Vec<Row>> {
-        let access = match sql.starts_with("SELECT") {
+    async fn run(&self, statement: Statement) -> Result<Vec<Row>> {
+        let access = match statement.0.starts_with("SELECT") {
             true => Access::Read,
             false => Access::Write,
         };
-        // To SQLite `$2` is a name, numbered by where it first appears.
-        let sql = sql.replace('$', "?");
-        let work = move |db: &Connection| {
-            let mut statement = db.prepare_cached(&sql)?;
-            let columns = 0..statement.column_count();
-            let rows = statement.query_and_then(params_from_iter(&parameters), |row| {
-                let values = columns.clone().map(|at| value(row.get_ref(at)?));
-                Ok(Row(values.collect::<Result<Vec<_>>>()?.into_iter()))
-            });
-            rows?.collect()
-        };
-        Database::run(self, "archive", access, work).await
+        Database::run(self, "archive", access, move |db| query(db, &statement)).await
     }
 
-    async fn add(&self, copy: CopyId, entries: &[Entry]) -> Result<()> {
-        let entries = entries.to_vec();
+    async fn transact(&self, lock: Statement, steps: Vec<Step>) -> Result<bool> {
         let work = move |db: &Connection| {
-            let sql = "SELECT 1 FROM threadkeep_copies WHERE id = ? AND state = 'staged'";
-            if db.prepare_cached(sql)?.exists([copy])? {
-                let sql = "INSERT OR IGNORE INTO threadkeep_entries VALUES (?, ?, ?, NULL)";
-                let mut insert = db.prepare_cached(sql)?;
-                for entry in &entries {
-                    insert.execute(params![copy, entry.seq, &entry.record()[..]])?;
-                }
+            let is_locked = !query(db, &lock)?.is_empty();
+            for step in steps.iter().filter(|_| is_locked) {
+                run_step(db, step)?;
             }
-            Ok(())
-        };
-        Database::run(self, "archive", Access::Write, work).await
-    }
-
-    async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()> {
-        let work = move |db: &Connection| {
-            let sql = "UPDATE threadkeep_entries SET vector = ? WHERE copy_id = ? AND seq = ?";
-            let mut update = db.prepare_cached(sql)?;
-            for (seq, vector) in &vectors {
-                update.execute(params![&vector[..], copy, seq])?;
-            }
-            Ok(())
+            Ok(is_locked)
         };
         Database::run(self, "archive", Access::Write, work).await
     }

@@ -4,16 +4,44 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::{Archive, CopyId, Value};
-use crate::error::Result;
-use crate::model::Seq;
+use super::engine::{Step, statement};
+use super::{Archive, CopyId};
+use crate::error::{Error, Result};
+use crate::model::{Head, Seq};
 
 /// Seqs further apart than this are read by two statements.
 const WIDEST_GAP: Seq = 64;
 
 impl Archive {
-    pub async fn attach(&self, copy: CopyId, vectors: Vec<(Seq, Bytes)>) -> Result<()> {
-        self.engine.attach(copy, vectors).await
+    /// [`Error::Stale`] if the copy no longer has `head`.
+    pub async fn attach(
+        &self,
+        copy: CopyId,
+        head: &Head,
+        vectors: Vec<(Seq, Bytes)>,
+    ) -> Result<()> {
+        let sql = "UPDATE threadkeep_copies SET claim = claim WHERE id = $1 AND copy_number = $2 RETURNING id";
+        let attached = self.transact(
+            statement!(sql, copy, head.copy_number),
+            vec![Step::SetVectors(copy, vectors)],
+        );
+        attached.await?.then_some(()).ok_or(Error::Stale)
+    }
+
+    /// The first seqs after one whose entries have a vector, or else those that have none.
+    pub async fn seqs(&self, copy: CopyId, with_vector: bool, after: Seq) -> Result<Vec<Seq>> {
+        macro_rules! select {
+            ($vector:literal) => {
+                concat!("SELECT seq FROM threadkeep_entries WHERE copy_id = $1 AND seq > $2 AND vector IS ", $vector, " ORDER BY seq LIMIT 256")
+            };
+        }
+        let sql = if with_vector {
+            select!("NOT NULL")
+        } else {
+            select!("NULL")
+        };
+        let rows = self.run(statement!(sql, copy, after)).await?.into_iter();
+        rows.map(|mut row| Ok(row.number()? as Seq)).collect()
     }
 
     /// What is attached at each of `seqs`, which are in order.
@@ -22,8 +50,10 @@ impl Archive {
                    WHERE copy_id = $1 AND seq BETWEEN $2 AND $3 AND vector IS NOT NULL";
         let mut found = HashMap::new();
         for run in seqs.chunk_by(|earlier, later| later - earlier <= WIDEST_GAP) {
-            let parameters = [copy, run[0].into(), run[run.len() - 1].into()].map(Value::from);
-            for mut row in self.engine.run(sql, parameters.into()).await? {
+            for mut row in self
+                .run(statement!(sql, copy, run[0], run[run.len() - 1]))
+                .await?
+            {
                 found.insert(row.number()?, row.bytes()?);
             }
         }

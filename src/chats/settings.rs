@@ -104,6 +104,9 @@ impl SessionRules {
         if let Some(ttl) = patch.ttl_seconds {
             record.ttl = ttl.unwrap_or(default_ttl);
         }
+        if matches!(record.ttl, Ttl::Seconds(ttl) if self.defaults.outlasts_idle(user, ttl)) {
+            record.ttl = Ttl::Never;
+        }
         match patch.window {
             None => {}
             Some(None) => record.window = default_window,
@@ -137,6 +140,7 @@ mod tests {
         let defaults = Arc::new(Defaults {
             shared: config.session,
             tenants: config.tenants,
+            idle_seconds: None,
         });
         SessionRules {
             limits: config.limits,

@@ -1,22 +1,21 @@
-//! The work that no request waits for: summaries, titles, vectors and tiering.
+//! The work that no request waits for: summaries, titles, vectors and copies.
 //!
-//! Nothing here is a queue of record. An event of a log only says where to look, and each job
+//! Copies have an agenda in the store. For the rest there is no queue of record: an event of a log only says where to look, and each job
 //! works out from the stored state whether anything is due. So work that a replica leaves undone
 //! is found again by the next request.
 
+mod copy;
 mod lease;
 mod runner;
 mod summary;
-mod tiering;
 mod title;
 mod vectors;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use self::copy::Copier;
 use self::runner::{Policy, Runner, Trigger};
 use self::summary::Summaries;
-use self::tiering::Tiering;
 use self::title::Titles;
 use self::vectors::Vectors;
 use crate::archive;
@@ -25,14 +24,14 @@ use crate::error::{Error, Result};
 use crate::llm::ChatModel;
 use crate::llm::embedder::Embedder;
 use crate::logs::{Cause, Event, Idempotency, Listener, Logs, Snapshot};
-use crate::model::{LogKey, LogKind, UserKey};
+use crate::model::{LogKey, LogKind};
 
 pub struct Jobs {
     logs: Arc<Logs>,
     summaries: Option<Arc<Runner<Summaries>>>,
     titles: Option<Arc<Runner<Titles>>>,
     vectors: Option<Arc<Runner<Vectors>>>,
-    tiering: Option<Arc<Tiering>>,
+    copier: Copier,
 }
 
 impl Jobs {
@@ -69,17 +68,13 @@ impl Jobs {
             };
             Runner::new(vectors, logs.clone(), Policy::of_embedder(calls))
         });
-        if let Ok(tiers) = logs.tiers() {
-            let sweep = |archive: Arc<archive::Archive>| async move { archive.sweep().await };
-            runner::repeat("sweep", Duration::from_secs(60), &tiers.archive, sweep);
-        }
-        let tiering = (archive.after_idle_seconds).map(|idle| Tiering::start(logs.clone(), idle));
+        let copier = Copier::start(logs.clone(), archive);
         let jobs = Arc::new(Self {
             logs,
             summaries,
             titles,
             vectors,
-            tiering,
+            copier,
         });
         jobs.logs.listen(Arc::downgrade(&jobs) as _);
         jobs
@@ -101,11 +96,9 @@ impl Jobs {
         }
     }
 
-    /// Drops what is waiting to be done for an erased user.
-    pub fn forget(&self, user: &UserKey) {
-        if let Some(tiering) = &self.tiering {
-            tiering.forget(user);
-        }
+    /// Does what should not wait for the next start.
+    pub async fn stop(&self) {
+        self.copier.flush().await;
     }
 }
 
@@ -137,9 +130,6 @@ impl Listener for Jobs {
         let has_new_text = new_text_after.is_some() && !key.user.is_anonymous();
         if let Some(vectors) = self.vectors.as_ref().filter(|_| has_new_text) {
             vectors.trigger(key, trigger);
-        }
-        if let Some(tiering) = self.tiering.as_ref().filter(|_| key.is_listed()) {
-            tiering.watch(&key.user, matches!(cause, Cause::Create | Cause::Arrival));
         }
     }
 }

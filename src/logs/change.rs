@@ -1,7 +1,7 @@
 //! What a use case decides to change, and what follows from that for the log's record.
 
 use crate::message::{Facts, Kind};
-use crate::model::{Draft, Entry, Head, Life, Record, Removal, Rewrite};
+use crate::model::{Draft, Entry, Head, Record, Removal, Rewrite};
 
 /// A change computed from a snapshot. It commits only in that snapshot's epoch.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub struct Change {
     /// Removes every entry, which needn't be read for it. Implies `exact`.
     pub clear: bool,
     pub append: Vec<Draft>,
+    /// Sets or clears the user's flag.
+    pub archived: Option<bool>,
     /// Whether an append since the snapshot also makes the change stale.
     pub exact: bool,
     /// No caller asked for it: it moves neither version, activity nor expiry, and withdraws nothing.
@@ -31,12 +33,7 @@ impl Change {
     }
 
     /// All but the append, as a store takes it, for the log that has `head` and the record `before`.
-    pub(super) fn rewrite(
-        &mut self,
-        head: &Head,
-        before: &Record,
-        life: impl Fn(&Record) -> Life,
-    ) -> Option<Rewrite> {
+    pub(super) fn rewrite(&mut self, head: &Head, before: &Record) -> Option<Rewrite> {
         let (mut tokens, mut bytes) = (0, 0);
         let remove = if self.clear && head.count > 0 {
             (tokens, bytes) = (-(head.tokens as i64), -(head.bytes as i64));
@@ -64,7 +61,7 @@ impl Change {
             bytes -= old.message_len() as i64;
         }
         let mut replace = Vec::new();
-        let mut reworded = Vec::new();
+        let (mut reworded, mut changes_text) = (Vec::new(), false);
         for (old, draft) in &self.replace {
             let new = draft.stamped(old.stamp());
             tokens += i64::from(new.tokens);
@@ -73,6 +70,7 @@ impl Change {
             let is_prompt =
                 |entry: &Entry| entry.seq == 1 && Facts::of(entry).kind() == Kind::System;
             let matters = !(new.same_message(old) || is_prompt(old) && is_prompt(&new));
+            changes_text |= !new.same_message(old);
             reworded.extend(matters.then_some(old.seq));
             replace.push(new);
         }
@@ -81,7 +79,7 @@ impl Change {
         let removed = remove.iter().flat_map(|it| [it.first, it.last]);
         let touched = replace.iter().map(|entry| entry.seq).chain(removed);
         let span = touched.clone().min().zip(touched.max());
-        if self.record.is_none() && span.is_none() && !self.clear {
+        if self.record.is_none() && span.is_none() && !self.clear && self.archived.is_none() {
             return None;
         }
         let mut record = (self.record.take()).unwrap_or_else(|| before.clone());
@@ -103,7 +101,9 @@ impl Change {
         }
         Some(Rewrite {
             record: record.encode(),
-            life: life(&record),
+            life: record.ttl.into(),
+            changes_text,
+            archived: self.archived,
             duties: record.duties(),
             replace,
             remove,
@@ -128,9 +128,7 @@ mod tests {
     }
 
     fn rewritten(mut change: Change, before: &Record) -> (Rewrite, Record) {
-        let rewrite = change
-            .rewrite(&log().head, before, |record| record.ttl.into())
-            .unwrap();
+        let rewrite = change.rewrite(&log().head, before).unwrap();
         let record = Record::decode(&rewrite.record).unwrap();
         (rewrite, record)
     }
@@ -157,11 +155,7 @@ mod tests {
             append: vec![draft("user", "more")],
             ..Change::default()
         };
-        assert!(
-            change
-                .rewrite(&log().head, &record(), |_| Life::default())
-                .is_none()
-        );
+        assert!(change.rewrite(&log().head, &record()).is_none());
     }
 
     #[test]

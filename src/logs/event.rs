@@ -24,8 +24,8 @@ pub enum Cause {
     Background,
     /// A caller asked for its prompt.
     Prompt,
-    /// This process read it in some other way.
-    Read,
+    /// A search found that some of its texts have no vector.
+    Search,
 }
 
 pub trait Listener: Send + Sync {

@@ -68,7 +68,9 @@ impl Committed {
                 last_seq,
                 ..applied(head)
             },
-            Written::Missing | Written::Conflict | Written::KnownId => return Ok(None),
+            Written::Missing | Written::Unchecked | Written::Conflict | Written::KnownId => {
+                return Ok(None);
+            }
             Written::Full => return Err(limits.session_full()),
         }))
     }
@@ -101,6 +103,12 @@ impl Idempotency {
         Self { key, ..self }
     }
 
+    /// A delete's key outlives its session, in the user's scope, so it is tied to the session's id.
+    pub(super) fn of_delete(self, id: &str) -> Self {
+        let key = digest(&[b"delete", id.as_bytes(), &self.key]);
+        Self { key, ..self }
+    }
+
     /// The same for every repeat of the request.
     pub fn uuid(&self) -> uuid::Uuid {
         uuid::Builder::from_random_bytes(digest(&[&self.key, &self.request])).into_uuid()
@@ -114,7 +122,7 @@ impl Idempotency {
         }
     }
 
-    /// The value of this key's receipt, if an archived session's record has it.
+    /// The value of this key's receipt, if the record of a copy has it.
     pub(super) fn held_in<'a>(&self, record: &'a Record) -> Option<&'a [u8]> {
         let mut live = record
             .receipts

@@ -9,8 +9,10 @@
 //! [`publish`]: Logs::publish
 //! [`delete`]: Logs::delete
 
+mod agenda;
 mod cache;
 mod change;
+mod delete;
 mod event;
 mod hot;
 mod idempotency;
@@ -19,51 +21,82 @@ mod mutate;
 mod publish;
 mod snapshot;
 mod source;
+mod tiering;
 mod tiers;
 mod transcript;
 mod view;
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use futures_util::future::try_join_all;
-
+pub use self::agenda::Agenda;
+use self::cache::Cache;
 pub use self::change::Change;
 pub use self::event::{Cause, Event, Listener};
 use self::hot::Hot;
 pub use self::idempotency::{Committed, Idempotency};
-pub use self::list::Tier;
 pub use self::mutate::Conditions;
 pub use self::publish::{IdUse, NewLog};
 pub use self::snapshot::{Described, Snapshot, Want};
 pub use self::source::Source;
-pub use self::tiers::Tiers;
+use self::tiers::Tiers;
 pub use self::view::{Reading, View};
-use crate::archive::{self, Archive};
+use crate::archive::Archive;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::model::defaults::Defaults;
-use crate::model::{Guard, LogKey, Receipt, UserKey};
+use crate::model::{LogKey, LogKind, Receipt, Record, Transit, UserKey};
 use crate::retry::retrying;
 use crate::store::{Changes, Claim, Scope, Store};
 
+/// Where logs are kept.
+pub struct Backing {
+    pub store: Arc<dyn Store>,
+    pub cache_bytes: usize,
+    /// The embedded store loses nothing by itself, so it can flag a session with no archive.
+    pub is_embedded: bool,
+    pub archive: Option<Archive>,
+    pub copy_after: Duration,
+}
+
 pub struct Logs {
     hot: Arc<Hot>,
-    tiers: Option<Arc<Tiers>>,
+    tiers: Option<Tiers>,
+    can_archive: bool,
 }
 
 impl Logs {
-    pub fn new(
-        store: Arc<dyn Store>,
-        cache_bytes: usize,
-        archive: Option<Archive>,
-        tiering: &archive::Settings,
-        limits: Limits,
-        defaults: Arc<Defaults>,
-    ) -> Self {
-        let idle_ms = (tiering.after_idle_seconds).map(|seconds| u64::from(seconds.get()) * 1000);
-        let hot = Arc::new(Hot::new(store, cache_bytes, limits, defaults, idle_ms));
-        let tiers = archive.map(|archive| Arc::new(Tiers::new(hot.clone(), archive)));
-        Self { hot, tiers }
+    pub fn new(backing: Backing, limits: Limits, defaults: Arc<Defaults>) -> Self {
+        let Backing { store, archive, .. } = backing;
+        let hot = Arc::new(Hot {
+            agenda: Agenda::new(
+                store.clone(),
+                defaults.clone(),
+                archive.is_some(),
+                backing.copy_after,
+            ),
+            cache: Cache::new(backing.cache_bytes),
+            listener: OnceLock::new(),
+            store,
+            limits,
+            defaults,
+        });
+        let can_archive = backing.is_embedded || archive.is_some();
+        let tiers = archive.map(|archive| Tiers::new(hot.clone(), archive));
+        Self {
+            hot,
+            tiers,
+            can_archive,
+        }
+    }
+
+    pub fn agenda(&self) -> &Agenda {
+        &self.hot.agenda
+    }
+
+    /// For the archive's own housekeeping.
+    pub fn archive_in_use(&self) -> Option<&Arc<Archive>> {
+        self.tiers.as_ref().map(|tiers| &tiers.archive)
     }
 
     /// Names the one that hears of every event from now on.
@@ -76,22 +109,14 @@ impl Logs {
         self.hot.announce(event);
     }
 
-    pub fn tiers(&self) -> Result<&Arc<Tiers>> {
-        self.tiers.as_ref().ok_or(Error::NoArchive)
-    }
-
-    /// The tiers, if this log could be in the archive.
-    fn tiers_of(&self, key: &LogKey) -> Option<&Tiers> {
-        self.tiers.as_deref().filter(|_| Tiers::may_archive(key))
-    }
-
     /// The log as it is now. `touch` slides its expiry.
     pub async fn open(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
         retrying(|| async {
-            match (self.open_hot(key, want, touch).await, self.tiers_of(key)) {
-                (Err(Error::SessionNotFound), Some(tiers)) => {
-                    Box::pin(tiers.open_archived(key, want)).await
-                }
+            match (self.open_hot(key, want, touch).await, &self.tiers) {
+                (Err(Error::SessionNotFound), Some(tiers)) => match key.kind {
+                    LogKind::Chat => Box::pin(tiers.open_cold(key, want)).await,
+                    LogKind::Memories => Box::pin(tiers.open_cold_memories(key, want)).await,
+                },
                 (hot, _) => hot,
             }
         })
@@ -108,67 +133,47 @@ impl Logs {
 
     /// The log as it is now, if it is in the hot store.
     pub async fn open_hot(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
-        let snapshot = self.hot.open(key, want, touch).await?;
-        if snapshot.record.transit.is_some() {
-            Box::pin(self.tiers()?.finish_move(&snapshot)).await?;
-            return Err(Error::Stale);
+        let mut snapshot = self.hot.open(key, want, touch).await?;
+        let is_in_transit = snapshot.record.transit.is_some();
+        if let Some(tiers) = self
+            .tiers
+            .as_ref()
+            .filter(|it| !it.is_checked(&snapshot.head))
+        {
+            match Box::pin(tiers.check(&snapshot)).await {
+                Ok(()) => return Err(Error::Stale),
+                // A chat goes on without the archive. If it had gone back, its next copy tells.
+                Err(Error::ArchiveUnavailable(_)) if !is_in_transit => {}
+                Err(Error::StoreFull(_)) => {}
+                Err(error) => return Err(error),
+            }
+            Arc::make_mut(&mut snapshot).is_unchecked = true;
+        } else if is_in_transit {
+            return Box::pin(self.clear_transit(&snapshot))
+                .await
+                .and(Err(Error::Stale));
         }
         Ok(snapshot)
     }
 
-    /// The log in the hot store, where writes go. An archived one is restored.
+    /// Takes off the mark of a move that format 1 left unfinished.
+    async fn clear_transit(&self, marked: &Snapshot) -> Result<()> {
+        let mut record = Record::clone(&marked.record);
+        record.replaces = record.transit.take() == Some(Transit::Replacing);
+        record.receipts.clear();
+        self.commit_in_background(marked, Change::of_record(record))
+            .await
+            .map(drop)
+    }
+
+    /// The log in the hot store, where writes go. A cold one is restored.
     pub async fn open_to_write(&self, key: &LogKey, want: Want) -> Result<Arc<Snapshot>> {
-        match (self.open_hot(key, want, true).await, self.tiers_of(key)) {
+        match (self.open_hot(key, want, true).await, &self.tiers) {
             (Err(Error::SessionNotFound), Some(tiers)) => {
-                Box::pin(tiers.restore(key)).await?;
-                self.open_hot(key, want, true)
-                    .await
-                    .map_err(Error::stale_if_missing)
+                Box::pin(tiers.restore(key)).await.and(Err(Error::Stale))
             }
             (hot, _) => hot,
         }
-    }
-
-    /// Whether there was a log to delete.
-    pub async fn delete(&self, key: &LogKey) -> Result<bool> {
-        match self.tiers_of(key) {
-            Some(tiers) => tiers.delete(key).await,
-            None => self.hot.delete(key, Guard::default()).await,
-        }
-    }
-
-    /// Deletes all of the user's sessions. Answers with how many there were.
-    pub async fn delete_sessions(&self, user: &UserKey) -> Result<u64> {
-        const AT_ONCE: u32 = 32;
-        let mut deleted = 0;
-        loop {
-            let listed = self.hot.store.list(user, None, AT_ONCE).await?;
-            let keys = Vec::from_iter(listed.iter().map(|one| user.session(&one.position.id)));
-            let each = keys
-                .iter()
-                .map(|key| self.hot.delete(key, Guard::default()));
-            deleted += try_join_all(each)
-                .await?
-                .into_iter()
-                .map(u64::from)
-                .sum::<u64>();
-            // A restore may run meanwhile, so the archive must be found empty after the hot store was.
-            deleted += match &self.tiers {
-                _ if !keys.is_empty() => 0,
-                Some(tiers) if let Some(live) = tiers.archive.remove_some(user).await? => live,
-                _ => return Ok(deleted),
-            };
-        }
-    }
-
-    /// Removes every trace of a user whose logs are deleted.
-    pub async fn wipe(&self, user: &UserKey) -> Result<()> {
-        if let Some(tiers) = &self.tiers {
-            tiers.archive.strike_off(user).await?;
-            tiers.archive.scrub().await?;
-        }
-        self.hot.cache.forget_user(user);
-        self.hot.store.erase(user).await
     }
 
     /// Which of the user's logs have changed since `cursor`.

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::idempotency::first_answer;
+use super::tiers::Then;
 use super::{Change, Committed, Idempotency, Logs, Snapshot, Want};
 use crate::error::{Error, Result};
+use crate::logging::warn_put_off;
 use crate::model::{Draft, Guard, Head, LogKey, OpId};
 use crate::retry::retrying;
 use crate::store::Claim;
@@ -49,6 +51,9 @@ impl Logs {
                     change.exact |= if_version.is_some();
                     // The store itself recognises a repeat, and then applies nothing.
                     let committed = self.hot.commit(&snapshot, change, idempotency).await?;
+                    if snapshot.head.is_lasting() && !committed.head.is_lasting() {
+                        Box::pin(self.remove_copy(key)).await;
+                    }
                     Ok((committed, Some(found).filter(|_| !committed.is_repeat)))
                 }
                 Err(failure) if failure.is_server_error() => Err(failure),
@@ -75,8 +80,55 @@ impl Logs {
             version: conditions.if_version,
         };
         (self.hot)
-            .write(key, guard, None, drafts, false, conditions.idempotency)
+            .write(
+                key,
+                self.hot.appending(guard, drafts),
+                conditions.idempotency,
+            )
             .await
+    }
+
+    /// Like [`Self::mutate`], for a caller's deletion of entries. A lasting log loses them in the
+    /// archive too before this answers, and is left as it is while the archive is down.
+    pub async fn delete_entries<T, F: Future<Output = Result<(Change, T)>>>(
+        &self,
+        key: &LogKey,
+        want: Want,
+        conditions: Conditions<'_>,
+        decide: impl Fn(Arc<Snapshot>) -> F,
+    ) -> Result<(Committed, Option<T>)> {
+        let Some(tiers) = &self.tiers else {
+            return self.mutate(key, want, conditions, decide).await;
+        };
+        let decide_if_reachable = |log: Arc<Snapshot>| {
+            let (may_have_copy, decided) = (log.head.is_lasting() || log.is_unchecked, decide(log));
+            async move {
+                if may_have_copy {
+                    tiers.archive.ping().await?;
+                }
+                decided.await
+            }
+        };
+        let (committed, found) = self
+            .mutate(key, want, conditions, decide_if_reachable)
+            .await?;
+        if committed.head.is_lasting() {
+            tiers.copy(key, Then::Keep).await?;
+        }
+        Ok((committed, found))
+    }
+
+    /// Follows a write that put a log with an expiry in the place of a lasting one. Its copy goes now if it can, since the
+    /// log might expire before its visit, and the copy would then bring it back.
+    pub(super) async fn remove_copy(&self, key: &LogKey) {
+        if let Some(tiers) = &self.tiers {
+            self.hot.agenda.add(key).await;
+            if tiers.require_answers().is_ok()
+                && let Err(error) = tiers.copy(key, Then::Keep).await
+            {
+                warn_put_off(key, "copy", &error);
+            }
+        }
     }
 
     /// Commits a change that no caller asked for. [`Error::Stale`] if the log has moved on from
@@ -99,10 +151,15 @@ impl Logs {
         let Some(idempotency) = key else {
             return Ok(None);
         };
-        let value = self.claim(&snapshot.key, idempotency.receipt(&[]), Claim::ReadOnly);
-        let value = value.await.map_err(Error::stale_if_missing)?;
-        value
-            .map(|value| first_answer(key, &value, snapshot.head))
+        let held = match self
+            .claim(&snapshot.key, idempotency.receipt(&[]), Claim::ReadOnly)
+            .await
+        {
+            Err(Error::SessionNotFound) => (self.find(&snapshot.key).await?)
+                .and_then(|cold| idempotency.held_in(&cold.record).map(<[u8]>::to_vec)),
+            held => held?,
+        };
+        held.map(|value| first_answer(key, &value, snapshot.head))
             .transpose()
     }
 }

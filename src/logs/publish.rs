@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::idempotency::{first_answer, write_receipt};
+use super::idempotency::write_receipt;
 use super::{Cause, Committed, Idempotency, Logs, Snapshot};
 use crate::error::{Error, Result};
-use crate::model::{Draft, Entry, Head, LogKey, Op, Record, Stamp};
+use crate::model::{Draft, Entry, Head, LogKey, Op, Record, Stamp, Ttl};
 use crate::store::{Claim, Scope};
 
 /// A log that is not in the store yet.
@@ -73,22 +73,19 @@ impl Logs {
     pub async fn publish(
         &self,
         key: &LogKey,
-        new: NewLog,
+        mut new: NewLog,
         id: IdUse,
         cause: Cause,
         idempotency: Option<&Idempotency>,
     ) -> Result<(Committed, Option<Arc<Snapshot>>)> {
-        let tiers = self.tiers_of(key).filter(|_| id != IdUse::Minted);
-        if let (Some(tiers), IdUse::Given) = (tiers, id)
-            && let Some(archived) = tiers.archived_copy(key).await?
+        new.head.checked_at = self.hot.store.check_time();
+        // Finding the log also drops one that was deleted, and that the store has brought back.
+        if id == IdUse::Given
+            && self.tiers.is_some()
+            && let Some(existing) = self.find(key).await?
         {
-            let held = idempotency.and_then(|key| key.held_in(&archived.record));
-            let first = first_answer(
-                idempotency,
-                held.ok_or(Error::SessionExists)?,
-                archived.head,
-            )?;
-            return Ok((first, None));
+            let first = self.earlier_answer(&existing, idempotency).await?;
+            return Ok((first.ok_or(Error::SessionExists)?, None));
         }
         let (op, limits, overwrite) = (new.op, &self.hot.limits, id == IdUse::Replacing);
         if new.head.count > limits.max_session_messages || new.head.bytes > limits.max_session_bytes
@@ -96,14 +93,16 @@ impl Logs {
             return Err(limits.session_full());
         }
         let receipt = idempotency.map(|key| write_receipt(Some(key), op, 0, true));
-        let (written, snapshot) = match tiers {
-            Some(tiers) => tiers.publish(key, new, overwrite, receipt, cause).await?,
-            None => {
-                self.hot
-                    .publish(key, new, overwrite, receipt, cause)
-                    .await?
-            }
-        };
+        let is_lasting = new.record.ttl == Ttl::Never;
+        new.record.replaces = overwrite;
+        new.head.born_at = (self.tiers.as_ref()).map_or(0, |tiers| tiers.archive.earliest_birth());
+        let (written, snapshot) = self
+            .hot
+            .publish(key, new, overwrite, receipt, cause)
+            .await?;
+        if overwrite && !is_lasting {
+            self.remove_copy(key).await;
+        }
         let created = |head| Committed {
             created: true,
             ..Committed::at(head)
@@ -123,14 +122,10 @@ impl Logs {
         if idempotency.answer_in(&held).is_ok() {
             return Ok(first);
         }
-        // A key is free again once its session has ended, or if its create failed.
-        let is_in_use = match self.claim(&first, claim.clone(), Claim::ReadOnly).await {
-            Err(Error::SessionNotFound) => (self.find(&first).await?)
-                .is_some_and(|archived| idempotency.held_in(&archived.record).is_some()),
-            held => held?.is_some(),
-        };
-        if is_in_use {
-            return Err(Error::KeyReused);
+        // A key is free again once its session has ended, or if its create failed. Until
+        // then the session has its receipt, which is of another request and so is refused.
+        if let Some(session) = self.find(&first).await? {
+            self.earlier_answer(&session, Some(idempotency)).await?;
         }
         reserve(Claim::Overwrite).await?;
         Ok(proposed.clone())

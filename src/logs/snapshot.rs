@@ -45,6 +45,8 @@ pub struct Snapshot {
     pub tail: Vec<Entry>,
     /// Where the other entries are read from.
     pub source: Source,
+    /// It is due a comparison with its copy, but the archive could not be asked.
+    pub(super) is_unchecked: bool,
     /// Set once a context has been asked for.
     pub(super) front: Option<Arc<Front>>,
     /// The Session's members that change only with the record, as an unclosed JSON object.
@@ -103,13 +105,10 @@ impl Snapshot {
             record: Arc::new(record),
             tail,
             source,
+            is_unchecked: false,
             front: None,
             described: described.into(),
         }
-    }
-
-    pub fn is_archived(&self) -> bool {
-        matches!(self.source, Source::Archive { .. })
     }
 
     /// Whether `tail` is the whole transcript.
@@ -157,7 +156,7 @@ impl Snapshot {
                     .as_bytes(),
             );
         }
-        out.put_slice(match self.is_archived() {
+        out.put_slice(match head.archived {
             true => br#","archived":true,"version":""#,
             false => br#","archived":false,"version":""#,
         });

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::archive::{Archive, Copy, CopyId, State};
-use crate::error::{Error, Result};
+use crate::archive::{Archive, CopyId};
+use crate::error::Result;
 use crate::model::{Entry, Head, LogKey, Seq, Side};
 use crate::store::Store;
 
@@ -16,7 +16,11 @@ pub enum Source {
 }
 
 impl Source {
-    /// [`Error::Stale`] if the log has been edited or moved since it had `head`.
+    pub fn is_hot(&self) -> bool {
+        matches!(self, Self::Hot(_))
+    }
+
+    /// `Error::Stale` if the log has been edited, dropped or copied again since it had `head`.
     pub(super) async fn range(
         &self,
         key: &LogKey,
@@ -24,16 +28,24 @@ impl Source {
         side: Side,
         limit: u32,
     ) -> Result<Vec<Entry>> {
-        let (archive, copy) = match self {
-            Self::Hot(store) => return store.range(key, head, side, limit).await,
-            Self::Archive { archive, copy } => (archive, *copy),
-        };
-        let entries = Box::pin(archive.entries(copy, side, limit)).await?;
-        let is_live = |found: &Copy| (found.id, found.state) == (copy, State::Live);
-        if entries.is_empty() && !Box::pin(archive.copies(key)).await?.iter().any(is_live) {
-            return Err(Error::Stale);
+        match self {
+            Self::Hot(store) => store.range(key, head, side, limit).await,
+            Self::Archive { archive, copy } => {
+                Box::pin(archive.entries(*copy, head, side, limit)).await
+            }
         }
-        Ok(entries)
+    }
+
+    /// The vectors of those of `seqs` that have one.
+    pub(super) async fn vectors_by_seq(
+        &self,
+        key: &LogKey,
+        seqs: &[Seq],
+    ) -> Result<Vec<(Seq, Bytes)>> {
+        let stored = seqs.iter().zip(self.vectors(key, seqs).await?);
+        Ok(Vec::from_iter(
+            stored.filter_map(|(&seq, it)| Some((seq, it?))),
+        ))
     }
 
     /// The vector that is kept for each of `seqs`, which are in order.
@@ -55,7 +67,7 @@ impl super::Logs {
         match &snapshot.source {
             Source::Hot(store) => store.attach(&snapshot.key, &snapshot.head, vectors).await,
             Source::Archive { archive, copy } => {
-                archive.attach(*copy, vectors).await?;
+                archive.attach(*copy, &snapshot.head, vectors).await?;
                 self.hot.store.announce(&snapshot.key).await
             }
         }

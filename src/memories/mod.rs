@@ -124,7 +124,7 @@ impl Memories {
         let (key, conditions) = (user.memory_log(), Conditions::once(idempotency));
         match self
             .logs
-            .mutate(&key, Want::NO_ENTRIES, conditions, decide)
+            .delete_entries(&key, Want::NO_ENTRIES, conditions, decide)
             .await
         {
             Err(Error::SessionNotFound) => Ok(()),
@@ -132,10 +132,8 @@ impl Memories {
         }
     }
 
-    /// Answers with how many there were.
-    pub async fn delete_all(&self, user: &UserKey) -> Result<u32> {
-        let count = self.log(user).await?.map_or(0, |log| log.head.count);
-        self.logs.delete(&user.memory_log()).await.map(|_| count)
+    pub async fn count(&self, user: &UserKey) -> Result<u32> {
+        Ok(self.log(user).await?.map_or(0, |log| log.head.count))
     }
 
     async fn log(&self, user: &UserKey) -> Result<Option<Arc<Snapshot>>> {

@@ -10,6 +10,7 @@ use crate::limits::check_time;
 use crate::logs::{Cause, Change, Conditions, IdUse, Idempotency, NewLog, Snapshot, Want};
 use crate::model::{
     Entry, LogKey, LogMetadata, Memory, Op, Overflow, Record, Ttl, UserKey, Window, check_id,
+    now_ms,
 };
 use crate::retry::retrying;
 
@@ -123,14 +124,18 @@ fn saving(
     let mut dimensions = recorded.filter(|_| count > 0);
     for memory in batch {
         match (stored.get(&*memory.id), on_known) {
-            (None, _) => change.append.push(memory.draft()),
+            (None, _) => change.append.push(memory.draft(None)),
             (Some(_), OnKnown::Refuse) => return Err(Error::MemoryExists),
             (Some(_), OnKnown::Skip) => continue,
             (Some(old), OnKnown::Edit) => {
                 let edited = memory.clone().dated(old.created_at);
-                change.replace.push((old.clone(), edited.draft()));
+                change
+                    .replace
+                    .push((old.clone(), edited.draft(Some(now_ms()))));
             }
-            (Some(old), OnKnown::Replace) => change.replace.push((old.clone(), memory.draft())),
+            (Some(old), OnKnown::Replace) => change
+                .replace
+                .push((old.clone(), memory.draft(Some(now_ms())))),
         }
         if let Some(vector) = memory.vector_under(None) {
             vector.check_length(dimensions, None)?;
@@ -164,7 +169,7 @@ mod tests {
 
     /// Saves a known memory and a new one, both dated 2. The stored one is dated 1.
     fn save(on_known: OnKnown) -> Result<Change> {
-        let known = [("known", stored(&memory("known", 1).draft(), 1))].into();
+        let known = [("known", stored(&memory("known", 1).draft(None), 1))].into();
         saving(
             &[memory("known", 2), memory("new", 2)],
             &known,

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer};
 
+use super::UserKey;
 use super::record::{Overflow, Ttl, Window};
 
 #[derive(Default, Deserialize)]
@@ -25,9 +26,17 @@ struct WindowSettings {
 pub struct Defaults {
     pub shared: Settings,
     pub tenants: HashMap<String, Settings>,
+    /// `archive.after_idle_seconds`, if tiering is on.
+    pub idle_seconds: Option<u32>,
 }
 
 impl Defaults {
+    /// Whether tiering keeps the user's session for ever, in place of letting it expire after
+    /// `ttl_seconds`. An anonymous session keeps its TTL, since no erase could ever find it.
+    pub fn outlasts_idle(&self, user: &UserKey, ttl_seconds: u32) -> bool {
+        self.idle_seconds.is_some_and(|idle| ttl_seconds > idle) && !user.is_anonymous()
+    }
+
     /// The TTL and window of a tenant's new sessions.
     pub fn of(&self, tenant: &str) -> (Ttl, Window) {
         // Variable names carry no case, so neither can the tenant's name here.
@@ -62,6 +71,7 @@ mod tests {
         Defaults {
             shared: config.session,
             tenants: config.tenants,
+            idle_seconds: None,
         }
         .of(tenant)
     }

@@ -188,6 +188,15 @@ impl Entry {
         &self.record
     }
 
+    /// The entry without its place, to be appended elsewhere.
+    pub fn to_draft(&self) -> Draft {
+        Draft {
+            bytes: self.record.slice(STAMP_BYTES..),
+            tokens: self.tokens,
+            message_len: self.message_len(),
+        }
+    }
+
     pub fn stamp(&self) -> Stamp {
         read_stamp(&self.record)
     }

@@ -31,6 +31,16 @@ pub struct Head {
     pub duties: Duties,
     /// Whether any entry since the transcript was last empty had an id of the caller's choosing.
     pub has_given_ids: bool,
+    /// The user's flag. It is here, not in the record, because a plain append clears it.
+    pub archived: bool,
+    /// When the log was made, in microseconds of the store's clock. A deletion ends only what was
+    /// made before it, whatever dates an import carries.
+    pub born_at: u64,
+    /// When the log was last known to be no older than its copy in the archive, in milliseconds.
+    pub checked_at: u64,
+    /// The number of the latest copy that was begun from this log, or 0. The log descends from
+    /// every copy of it with a number up to this one.
+    pub copy_number: u64,
 }
 
 /// A TTL as stores apply it. Each slide overshoots by a grace, so that most uses need no slide.
@@ -55,6 +65,11 @@ impl From<Ttl> for Life {
 impl Head {
     pub fn expiry(&self) -> Option<u64> {
         (self.expires_at != 0).then_some(self.expires_at)
+    }
+
+    /// Whether the log never expires.
+    pub fn is_lasting(&self) -> bool {
+        self.life.seconds == 0
     }
 
     /// How many entries to move at a time: about a mebibyte of them.
@@ -102,7 +117,8 @@ macro_rules! layout {
 layout! {
     epoch.0: "c8", version.0: "c8", count: "I4", last_seq: "I4", tokens: "I7", bytes: "I7",
     written_at: "I7", active_at: "I8", expires_at: "I7", life.seconds: "I4", life.grace_ms: "I2",
-    duties.0: "I1", has_given_ids: "I1",
+    duties.0: "I1", has_given_ids: "I1", archived: "I1", born_at: "I7", checked_at: "I6",
+    copy_number: "I6",
 }
 
 /// Writes big-endian numbers for Lua's `struct.unpack`. For each, `layout` has a letter and a width

@@ -80,6 +80,23 @@ impl UserKey {
 }
 
 impl LogKey {
+    /// The key as one text. Neither a tenant nor a user id holds a control character.
+    pub fn joined(&self) -> String {
+        [&*self.user.tenant, &self.user.id, &self.id].join("\u{1f}")
+    }
+
+    pub fn split(joined: &str) -> Option<Self> {
+        let (tenant, rest) = joined.split_once('\u{1f}')?;
+        let (user, id) = rest.split_once('\u{1f}')?;
+        Some(
+            UserKey {
+                tenant: tenant.into(),
+                id: user.into(),
+            }
+            .session(id),
+        )
+    }
+
     /// Whether the session is in its user's index.
     pub fn is_listed(&self) -> bool {
         !self.user.is_anonymous() && self.kind == LogKind::Chat

@@ -46,6 +46,13 @@ struct Stored {
     vector_model: Option<String>,
 }
 
+/// An edited entry's `meta`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Edit {
+    edited_at: u64,
+}
+
 impl Memory {
     pub fn read(entry: &Entry) -> Result<Self> {
         let damaged = || Error::Internal("a stored memory is damaged; delete it".into());
@@ -67,7 +74,15 @@ impl Memory {
         Self { created_at, ..self }
     }
 
-    pub fn draft(&self) -> Draft {
+    /// When the memory in `entry` was last saved, in milliseconds.
+    pub fn saved_at(entry: &Entry) -> u64 {
+        let edit = serde_json::from_str::<Edit>(&entry.meta());
+        edit.map_or(entry.stamp().micros / 1000, |edit| edit.edited_at)
+    }
+
+    /// `edited_at` is for one that takes the place of another, and so keeps that one's stamp.
+    pub fn draft(&self, edited_at: Option<u64>) -> Draft {
+        let meta = edited_at.map(|edited_at| json::to_raw(&Edit { edited_at }));
         let encode = |numbers: &Numbers| STANDARD_NO_PAD.encode(numbers.to_bytes());
         let message = json::to_raw(&Stored {
             text: self.text.clone(),
@@ -79,6 +94,7 @@ impl Memory {
         Draft::new(Fields {
             id: Some(&self.id),
             created_at: Some(self.created_at),
+            meta: meta.as_ref().map(|meta| meta.get()),
             message: message.get(),
             ..Fields::default()
         })

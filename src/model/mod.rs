@@ -18,11 +18,13 @@ pub use self::entry::{
 pub use self::head::{FORMAT, Head, Life, check_format, pack};
 pub use self::ids::{LogKey, LogKind, UserKey, check_id, minted_only};
 pub use self::memory::{LogMetadata, Memory};
-pub use self::op::{Op, OpId, now_ms};
+pub use self::op::{Op, OpId, now_micros, now_ms};
 pub use self::page::{Listed, Position, Side};
 pub use self::record::{
     Dropped, Duties, EditMark, HeldReceipt, Overflow, Record, Summary, Title, TitleSource, Transit,
     Ttl, Window,
 };
 pub use self::vector::{Numbers, Vector};
-pub use self::write::{Guard, Image, LONGEST_RECEIPT, Receipt, Removal, Rewrite, Write, Written};
+pub use self::write::{
+    Guard, Image, LONGEST_RECEIPT, Mark, Receipt, Removal, Rewrite, Write, Written,
+};

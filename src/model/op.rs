@@ -58,7 +58,8 @@ impl Op {
     }
 }
 
-fn now_micros() -> u64 {
+/// Unix microseconds.
+pub fn now_micros() -> u64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
     elapsed.map_or(0, |elapsed| elapsed.as_micros() as u64)
 }

@@ -25,6 +25,15 @@ pub struct Listed {
 }
 
 impl Listed {
+    /// A page of a list ends with the session whose record takes it to this many bytes.
+    pub const PAGE_BYTES: usize = 1 << 20;
+
+    /// Whether more may follow a page that was asked to hold `limit` sessions.
+    pub fn is_full<'a>(page: impl ExactSizeIterator<Item = &'a Self>, limit: u32) -> bool {
+        page.len() >= limit as usize
+            || page.map(|it| it.record.len()).sum::<usize>() >= Self::PAGE_BYTES
+    }
+
     pub fn decode(id: String, head: &[u8], record: Bytes) -> Result<Self> {
         let head = Head::decode(head)?;
         let active_at = head.active_at;

@@ -45,7 +45,10 @@ pub struct Record {
     pub edits: Edits,
     #[serde(default, skip_serializing_if = "is_default")]
     pub transit: Option<Transit>,
-    /// Idempotency records, while the session is out of the store that keeps them.
+    /// It was imported in the place of any earlier log of its id, whose copy therefore gives way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaces: bool,
+    /// Idempotency records, in a copy. A store keeps them apart from the record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub receipts: Vec<HeldReceipt>,
 }
@@ -72,6 +75,7 @@ impl Record {
             dropped: Dropped::default(),
             edits: Edits::default(),
             transit: None,
+            replaces: false,
             receipts: Vec::new(),
         }
     }
@@ -94,11 +98,6 @@ impl Record {
                 | u8::from(source == Some(TitleSource::Opening)) << 2
                 | u8::from(self.transit.is_some()) << 3,
         )
-    }
-
-    /// The TTL that the store applies. Half of a move must not expire from under the other half.
-    pub fn stored_ttl(&self) -> Ttl {
-        self.transit.map_or(self.ttl, |_| Ttl::Never)
     }
 
     pub fn summarized_through(&self) -> Seq {
@@ -152,7 +151,8 @@ impl Duties {
     }
 }
 
-/// Marks a hot session that an archived copy may stand behind. `logs/tiers` has the rules.
+/// Format 1 moved sessions between the store and the archive, and marked each while it did. A
+/// session that it left marked is compared with its copy, and then loses the mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transit {

@@ -21,6 +21,9 @@ pub struct Write {
     pub append: Vec<Draft>,
     /// Work that no caller asked for moves neither version, activity nor expiry.
     pub background: bool,
+    /// Whether the log must have been checked against its copy since the store may last have gone
+    /// back in time.
+    pub needs_check: bool,
     pub max_messages: u32,
     pub max_bytes: u64,
 }
@@ -56,6 +59,10 @@ pub struct Rewrite {
     /// Each takes the place of the entry with its seq, and that entry's attachment goes.
     pub replace: Vec<Entry>,
     pub remove: Option<Removal>,
+    /// Whether `replace` changes any message, rather than only `meta` or a count of tokens.
+    pub changes_text: bool,
+    /// Sets or clears the user's flag.
+    pub archived: Option<bool>,
     /// How the totals move by `replace` and `remove`.
     pub tokens: i64,
     pub bytes: i64,
@@ -103,6 +110,18 @@ impl Write {
         !self.background && (!self.append.is_empty() || self.rewrite.as_ref().is_some_and(edits))
     }
 
+    /// Whether the session moves to the top of its user's list.
+    pub fn moves_activity(&self) -> bool {
+        let edits = |rewrite: &Rewrite| rewrite.remove.is_some() || rewrite.changes_text;
+        !self.background && (!self.append.is_empty() || self.rewrite.as_ref().is_some_and(edits))
+    }
+
+    /// What becomes of the `archived` flag: new messages clear it.
+    pub fn sets_archived(&self) -> Option<bool> {
+        let asked = self.rewrite.as_ref().and_then(|rewrite| rewrite.archived);
+        asked.or((!self.append.is_empty()).then_some(false))
+    }
+
     /// The appended entries as they are stored, given the head that this write led to.
     pub fn appended(&self, head: &Head) -> impl Iterator<Item = Entry> {
         let (op, micros) = (self.op.id, head.written_at);
@@ -115,13 +134,22 @@ impl Write {
 impl Head {
     /// The rules of a write at the time `now`, which `write.lua` repeats inside Redis. The store has
     /// looked up the value `held` under its receipt's name, and the seqs that have `taken` its ids.
-    pub fn apply(self, write: &Write, now: u64, held: Option<Vec<u8>>, taken: &[Seq]) -> Written {
+    pub fn apply(
+        self,
+        write: &Write,
+        now: u64,
+        trusted_since: u64,
+        held: Option<Vec<u8>>,
+        taken: &[Seq],
+    ) -> Written {
         let (mut head, growth, removal) = (self, write.growth(), write.removal());
         let is_removed = |seq| removal.is_some_and(|gone| (gone.first..=gone.last).contains(seq));
         let passes = |total: u64, more: i64, limit: u64| more > 0 && total + more as u64 > limit;
         let is_barred = head.duties.in_transit() && write.guard.epoch.is_none();
         if let Some(value) = held {
             return Written::Repeated { head, value };
+        } else if write.needs_check && head.checked_at < trusted_since {
+            return Written::Unchecked;
         } else if is_barred || !write.guard.admits(&head) {
             return Written::Conflict;
         } else if !taken.iter().all(is_removed) {
@@ -142,8 +170,12 @@ impl Head {
         head.tokens = head.tokens.saturating_add_signed(growth.tokens);
         head.bytes = head.bytes.saturating_add_signed(growth.bytes);
         if write.moves_version() {
-            (head.version, head.active_at) = (write.op.id, head.active_at.max(write.op.micros));
+            head.version = write.op.id;
         }
+        if write.moves_activity() {
+            head.active_at = head.active_at.max(write.op.micros);
+        }
+        head.archived = write.sets_archived().unwrap_or(head.archived);
         if head.life.seconds != self.life.seconds || !write.background && head.slide_is_due(now) {
             head.slide(now);
         }
@@ -152,8 +184,35 @@ impl Head {
     }
 }
 
-/// A whole session, to appear in one step. The store sets the head's expiry.
+/// A note in a head of how its log stands to the archive. It is no write: epoch and version stay.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    /// The head that the note was worked out from.
+    pub seen: Head,
+    /// Whether the note is void if the log has had any write since.
+    pub exact: bool,
+    pub checked_at: u64,
+    pub copy_number: u64,
+}
+
+impl Mark {
+    /// The marked head, unless it is of another log or has gone back in time. `mark.lua` repeats this.
+    pub fn applied_to(&self, head: Head) -> Option<Head> {
+        let stands = head.born_at == self.seen.born_at
+            && head.copy_number >= self.seen.copy_number
+            && (!self.exact || Guard::exactly(&self.seen).admits(&head));
+        stands.then_some(Head {
+            checked_at: head.checked_at.max(self.checked_at),
+            copy_number: head.copy_number.max(self.copy_number),
+            ..head
+        })
+    }
+}
+
+/// A whole log, to appear in one step. The store sets the head's expiry and, unless the log comes
+/// from a copy, raises its `born_at` to the present.
 pub struct Image {
+    pub op: OpId,
     pub head: Head,
     pub record: Bytes,
     pub entries: Vec<Entry>,
@@ -203,6 +262,8 @@ pub enum Written {
         last_seq: Seq,
     },
     Missing,
+    /// The write `needs_check`, and the log has not had it.
+    Unchecked,
     /// The guard failed, or the session to publish exists.
     Conflict,
     /// An id to append is stored already.
@@ -256,6 +317,7 @@ mod tests {
             rewrite: None,
             append: vec![draft("{}"); count],
             background: false,
+            needs_check: false,
             max_messages: 4,
             max_bytes: 100,
         }
@@ -280,7 +342,7 @@ mod tests {
     }
 
     fn applied(write: &Write) -> Head {
-        match head().apply(write, NOW, None, &[]) {
+        match head().apply(write, NOW, 0, None, &[]) {
             Written::Applied {
                 head,
                 follows: OpId(2),
@@ -309,12 +371,29 @@ mod tests {
     fn refusals_come_in_the_order_repeat_conflict_known_id_full() {
         let (head, mut write, value) = (head(), append(3), vec![1]);
         write.guard.version = Some(OpId(9));
-        let repeated = head.apply(&write, NOW, Some(value.clone()), &[4]);
+        let repeated = head.apply(&write, NOW, 0, Some(value.clone()), &[4]);
         assert_eq!(repeated, Written::Repeated { head, value });
-        assert_eq!(head.apply(&write, NOW, None, &[4]), Written::Conflict);
+        assert_eq!(head.apply(&write, NOW, 0, None, &[4]), Written::Conflict);
         write.guard = Guard::exactly(&head);
-        assert_eq!(head.apply(&write, NOW, None, &[4]), Written::KnownId);
-        assert_eq!(head.apply(&write, NOW, None, &[]), Written::Full);
+        assert_eq!(head.apply(&write, NOW, 0, None, &[4]), Written::KnownId);
+        assert_eq!(head.apply(&write, NOW, 0, None, &[]), Written::Full);
+    }
+
+    #[test]
+    fn a_log_last_checked_before_the_store_may_have_gone_back_takes_no_write() {
+        let write = Write {
+            needs_check: true,
+            ..append(1)
+        };
+        let checked_at = |checked_at| {
+            Head {
+                checked_at,
+                ..head()
+            }
+            .apply(&write, NOW, 7, None, &[])
+        };
+        assert_eq!(checked_at(6), Written::Unchecked);
+        assert!(matches!(checked_at(7), Written::Applied { .. }));
     }
 
     #[test]
@@ -324,10 +403,10 @@ mod tests {
             ..removing(5, 1)
         };
         assert!(matches!(
-            head().apply(&write, NOW, None, &[5]),
+            head().apply(&write, NOW, 0, None, &[5]),
             Written::Applied { .. }
         ));
-        assert_eq!(head().apply(&write, NOW, None, &[4]), Written::KnownId);
+        assert_eq!(head().apply(&write, NOW, 0, None, &[4]), Written::KnownId);
         assert!(applied(&write).has_given_ids);
         assert!(!applied(&removing(1, 2)).has_given_ids);
     }
@@ -361,6 +440,7 @@ mod tests {
             };
             let entries = vec![draft(&"x".repeat(bytes)).stamped(stamp); count];
             let image = Image {
+                op: OP,
                 head: head(),
                 record: Bytes::new(),
                 entries,

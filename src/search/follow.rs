@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Searcher;
 use super::index::{Doc, Index, LogId};
 use crate::cpu::compute;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::logs::{Snapshot, Source};
 use crate::model::{
     EVERY_SEQ, EditMark, Entry, Guard, Head, LogKey, LogKind, LogMetadata, OpId, Seq, Side,
@@ -128,18 +128,23 @@ impl UserIndex {
 }
 
 impl Searcher {
-    /// The user's index, with every write that was answered before this call.
-    pub(super) async fn current_index(&self, user: &UserKey) -> Result<Locked> {
+    /// The user's index, with every write that was answered before this call. While the
+    /// archive is down it holds only what is hot, and comes with that failure.
+    pub(super) async fn current_index(&self, user: &UserKey) -> Result<(Locked, Option<Error>)> {
         let mut held = self.indexes.of(user).lock_owned().await;
         let changes = self.logs.changes(user, held.cursor.as_deref()).await?;
         let is_fresh = held.listed_at.is_some_and(|at| at.elapsed() < RELIST_AFTER);
         let written = changes.sessions.filter(|_| is_fresh);
-        let relists = written.is_none();
+        let (relists, mut failure) = (written.is_none(), None);
         let mut due: HashSet<Arc<str>> = match written {
             Some(ids) => ids.into_iter().map(Arc::from).collect(),
             None => {
-                let heads = (self.logs.list_all(user)).map_ok(|it| (it.position.id, it.head));
-                let mut differing = held.differing_logs(heads.try_collect().await?);
+                let (mut listing, mut heads) = (self.logs.list_all(user), HashMap::new());
+                while let Some(next) = listing.next().await? {
+                    heads.insert(next.listed.position.id, next.listed.head);
+                }
+                failure = listing.failure;
+                let mut differing = held.differing_logs(heads);
                 differing.insert(user.memory_log().id);
                 // A session that moved during the listing may be missing from it.
                 let moved = self.logs.changes(user, Some(&changes.cursor)).await?;
@@ -158,7 +163,17 @@ impl Searcher {
                 self.read_log(user.session(id), seen)
             });
             let reads = stream::iter(Vec::from_iter(reads)).buffer_unordered(PARALLEL_READS);
-            let updates: Vec<_> = reads.try_collect().await?;
+            let mut updates = Vec::new();
+            for (key, update) in reads.collect::<Vec<_>>().await {
+                match update {
+                    // What the index has of it may have been deleted since.
+                    Err(down @ Error::ArchiveUnavailable(_)) => {
+                        failure = Some(down);
+                        updates.push((key, None));
+                    }
+                    update => updates.push((key, update?)),
+                }
+            }
             // Any removal may set off a rebuild, so this never counts as brief.
             held = compute(usize::MAX, move || {
                 (updates.into_iter()).for_each(|(key, update)| held.apply(key, update));
@@ -167,20 +182,25 @@ impl Searcher {
             .await;
             self.indexes.weigh(user, held.bytes());
         }
-        self.follow_vectors(&mut held, |id| relists || due.contains(id))
-            .await?;
+        match self
+            .follow_vectors(&mut held, |id| relists || due.contains(id))
+            .await
+        {
+            Err(down @ Error::ArchiveUnavailable(_)) => failure = Some(down),
+            outcome => outcome?,
+        }
         self.indexes.weigh(user, held.bytes());
         // Last, so that a search that is abandoned half way leaves the rest to the next.
         held.cursor = Some(changes.cursor);
-        if relists {
-            held.listed_at = Some(Instant::now());
+        if relists || failure.is_some() {
+            held.listed_at = failure.is_none().then(Instant::now);
         }
-        Ok(held)
+        Ok((held, failure))
     }
 
-    async fn read_log(&self, key: LogKey, seen: Option<Seen>) -> Result<(LogKey, Option<Update>)> {
-        let update = retrying(|| self.try_read_log(&key, seen)).await?;
-        Ok((key, update))
+    async fn read_log(&self, key: LogKey, seen: Option<Seen>) -> (LogKey, Result<Option<Update>>) {
+        let update = retrying(|| self.try_read_log(&key, seen)).await;
+        (key, update)
     }
 
     async fn try_read_log(&self, key: &LogKey, seen: Option<Seen>) -> Result<Option<Update>> {

@@ -58,10 +58,11 @@ pub struct Found {
     ranking: Ranking,
     /// How many of the user's texts still await a vector.
     unembedded: usize,
-    /// Why the ranking is by keywords alone although a model is configured.
+    /// Why only what is hot was searched, or why the ranking is by keywords alone although a model
+    /// is configured.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
-    degraded: Option<String>,
+    pub degraded: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -109,7 +110,8 @@ impl Searcher {
         if let (Some(numbers), Some(embedder)) = (&search.vector, &self.embedder) {
             embedder.check_length(numbers).await?;
         }
-        let held = self.current_index(user).await?;
+        let (held, failure) = self.current_index(user).await?;
+        let degraded = failure.map(|failure| failure.detail()).or(degraded);
         if let Some(numbers) = search.vector.as_ref().filter(|_| self.embedder.is_none()) {
             numbers.check_length(held.given_dimensions, None)?;
         }

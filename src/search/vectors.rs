@@ -40,7 +40,7 @@ impl Searcher {
             if announces && let Some(first) = missing(index, followed).next() {
                 self.logs.announce(Event {
                     new_text_after: Some(first - 1),
-                    ..Event::of(&followed.key, followed.head(), Cause::Read)
+                    ..Event::of(&followed.key, followed.head(), Cause::Search)
                 });
             }
         }

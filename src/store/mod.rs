@@ -1,6 +1,7 @@
 //! Where sessions are kept. A store holds a versioned log of opaque entries and applies what it
 //! is told; it never parses a message.
 
+mod copying;
 mod redis;
 mod settings;
 mod sqlite;
@@ -10,18 +11,19 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use self::copying::{Copying, Due, Marked, Visit};
 pub use self::settings::Settings;
 use crate::error::{Error, Result};
 use crate::model::{
-    Entry, Guard, Head, HeldReceipt, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey,
-    Write, Written,
+    Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
+    Written,
 };
 use crate::sqlite::Database;
 
 /// Each call is atomic, and a write is answered once the store has made it as durable as it can.
 /// An expired session is missing.
 #[async_trait]
-pub trait Store: Send + Sync {
+pub trait Store: Copying {
     /// The head with the newest entries, in one round trip. The entries may be left out if
     /// nothing has changed since the known head.
     async fn tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>>;
@@ -46,12 +48,15 @@ pub trait Store: Send + Sync {
 
     /// Whether there was a session to delete. [`Error::Stale`] if the guard fails. [`Self::changes`]
     /// names the session even if there was none, so that search drops one that was only archived.
+    /// A guard on the version means that the session lives on in the archive.
     async fn delete(&self, key: &LogKey, guard: Guard) -> Result<bool>;
 
-    /// The user's sessions after a position, last active first. Fewer than `limit` is the end.
+    /// The user's sessions after a position, last active first. The list goes on if
+    /// [`Listed::is_full`]. A store may leave out those whose flag is not `archived`.
     async fn list(
         &self,
         user: &UserKey,
+        archived: Option<bool>,
         after: Option<&Position>,
         limit: u32,
     ) -> Result<Vec<Listed>>;
@@ -78,9 +83,6 @@ pub trait Store: Send + Sync {
     /// Records a change that was made outside the store, to a session in the archive.
     async fn announce(&self, key: &LogKey) -> Result<()>;
 
-    /// The session's receipts. Some may have lapsed.
-    async fn receipts(&self, key: &LogKey) -> Result<Vec<HeldReceipt>>;
-
     /// Removes what is left of a user whose sessions are deleted, in files of our own too.
     async fn erase(&self, user: &UserKey) -> Result<()>;
 
@@ -104,7 +106,10 @@ pub struct Tail {
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
+    /// These end with the user's last session.
     User(&'a UserKey),
+    /// These are about logs that the user does not have, and so outlast them all.
+    Absent(&'a UserKey),
     Session(&'a LogKey),
 }
 

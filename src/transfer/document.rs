@@ -58,7 +58,7 @@ pub fn write_opening(out: &mut Vec<u8>, key: &LogKey, snapshot: &Snapshot) {
         format_version: FORMAT_VERSION,
         described: Described::of(key, record),
         last_active_at: head.active_at / 1000,
-        archived: snapshot.is_archived(),
+        archived: head.archived,
         message_count: head.count,
         state: State {
             last_seq: head.last_seq,

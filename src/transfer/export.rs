@@ -1,7 +1,6 @@
 //! Export: each session is read whole and consistent, then written out a little at a time.
 
 use std::collections::HashMap;
-use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -92,18 +91,20 @@ impl Transfer {
         })
     }
 
-    /// A write moves a session to the top of the list, past a reader who is halfway down, and a
-    /// restore moves it to the list that was read before. So both are read again until they show
+    /// A write moves a session to the top of the list, past a reader who is halfway down. So it
+    /// is read again until it shows
     /// nothing new, or nothing but the newly created.
     async fn positions(&self, user: &UserKey) -> Result<Vec<Position>> {
         const MOST_PASSES: usize = 4;
         let mut found = HashMap::new();
         for pass in 0..MOST_PASSES {
             let before = found.len();
-            let mut sessions = pin!(self.logs.list_all(user));
-            while let Some(listed) = sessions.try_next().await? {
-                found.insert(listed.position.id, listed.head.active_at);
+            let mut sessions = self.logs.list_all(user);
+            while let Some(next) = sessions.next().await? {
+                found.insert(next.listed.position.id, next.listed.head.active_at);
             }
+            // An export is whole, or fails.
+            sessions.failure.map_or(Ok(()), Err)?;
             if pass > 0 && found.len() == before {
                 break;
             }

@@ -6,7 +6,6 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::Result;
-use crate::jobs::Jobs;
 use crate::logs::Logs;
 use crate::memories::Memories;
 use crate::metrics::METRICS;
@@ -17,7 +16,6 @@ pub struct Users {
     pub logs: Arc<Logs>,
     pub memories: Arc<Memories>,
     pub searcher: Arc<Searcher>,
-    pub jobs: Arc<Jobs>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -31,12 +29,11 @@ impl Users {
     /// Removes all of a user's sessions and memories, and every trace of them.
     pub async fn erase(&self, user: &UserKey) -> Result<Erased> {
         user.require_named()?;
-        let sessions = self.logs.delete_sessions(user).await?;
-        METRICS.sessions_deleted.inc_by(sessions);
-        let memories = self.memories.delete_all(user).await?;
+        let memories = self.memories.count(user).await?;
+        let erased = self.logs.erase(user).await;
         self.searcher.forget(user);
-        self.jobs.forget(user);
-        self.logs.wipe(user).await?;
+        let sessions = erased?;
+        METRICS.sessions_deleted.inc_by(sessions);
         Ok(Erased { sessions, memories })
     }
 }

@@ -62,7 +62,7 @@ async fn places(setup: &Archived, text: &str) -> Vec<String> {
         for sql in [
             "SELECT convert_to(user_id || session_id, 'UTF8') || record FROM threadkeep_copies",
             "SELECT record FROM threadkeep_entries",
-            "SELECT convert_to(user_id, 'UTF8') FROM threadkeep_visits",
+            "SELECT hash FROM threadkeep_deletions",
         ] {
             stored.push((sql.into(), postgres.column(sql).await.concat()));
         }

@@ -75,7 +75,7 @@ async fn postgres_survives_a_kill_and_a_race_and_then_needs_no_right_to_create()
     );
 
     // The second step waits for this transaction, which holds a name that it needs.
-    run("BEGIN; CREATE TABLE threadkeep_visits ()")
+    run("BEGIN; CREATE TABLE threadkeep_deletions ()")
         .await
         .unwrap();
     let mut killed = backend.command(&settings).spawn().unwrap();

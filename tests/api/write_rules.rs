@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use threadkeep::model::{
-    Draft, Duties, Entry, Fields, Guard, Head, Image, Life, LogKey, Op, OpId, Receipt, Removal,
-    Rewrite, Seq, UserKey, Write, Written, now_ms,
+    Draft, Duties, Entry, Fields, Guard, Head, Image, Life, LogKey, Mark, Op, OpId, Receipt,
+    Removal, Rewrite, Seq, UserKey, Write, Written, now_ms,
 };
 use threadkeep::store::{self, Store, TailRead};
 
@@ -66,6 +66,8 @@ impl Expected {
                 grace_ms: GRACE_MS[random.usize(..3)],
             },
             duties: Duties(random.u8(..10)),
+            changes_text: !replace.is_empty() && random.bool(),
+            archived: (random.u8(..3) == 0).then(|| random.bool()),
             tokens: change(|entry| entry.tokens.into()),
             bytes: change(|entry| entry.message_len() as i64),
             remove: gone.last().map(|last| Removal {
@@ -109,16 +111,33 @@ impl Expected {
             rewrite,
             append,
             background: random.u8(..4) == 0,
+            needs_check: random.u8(..8) == 0,
             max_messages: random.u32(4..30),
             max_bytes: random.u64(60..600),
         }
     }
 
-    fn apply(&mut self, write: &Write, now: u64) -> Written {
+    fn some_mark(&self, random: &mut Rng, checked_at: u64) -> Mark {
+        let mut seen = self.head;
+        match random.u8(..6) {
+            0 => seen.born_at += 1,
+            1 => seen.copy_number += 1,
+            2 => seen.version = OpId(1),
+            _ => {}
+        }
+        Mark {
+            seen,
+            exact: random.bool(),
+            checked_at,
+            copy_number: random.u64(..9),
+        }
+    }
+
+    fn apply(&mut self, write: &Write, now: u64, trusted_since: u64) -> Written {
         let held = (write.receipt.as_ref()).and_then(|it| self.receipts.get(&it.name).cloned());
         let ids = write.append.iter().filter_map(Draft::given_id);
         let taken = Vec::from_iter(ids.filter_map(|id| self.seq_of(id)));
-        let written = self.head.apply(write, now, held, &taken);
+        let written = self.head.apply(write, now, trusted_since, held, &taken);
         let Written::Applied { head, .. } = written else {
             return written;
         };
@@ -180,11 +199,16 @@ async fn agrees_with_the_rules(url: &str) {
         };
         (expected.head.epoch, expected.head.version) = (OpId(2), OpId(2));
         let image = Image {
+            op: OpId(2),
             head: expected.head,
             record: "record".into(),
             entries: Vec::new(),
         };
-        store.publish(&key, image, false, None).await.unwrap();
+        let Written::Applied { head, .. } = store.publish(&key, image, false, None).await.unwrap()
+        else {
+            panic!("seed {seed}")
+        };
+        expected.head.born_at = head.born_at;
         for step in 0..60 {
             let (step, write) = (
                 format!("seed {seed}, step {step}"),
@@ -206,7 +230,17 @@ async fn agrees_with_the_rules(url: &str) {
                 _ => before,
             };
             assert!((before..=now_ms()).contains(&now), "{step}");
-            assert_eq!(written, expected.apply(&write, now), "{step}");
+            assert_eq!(
+                written,
+                expected.apply(&write, now, store.trusted_since()),
+                "{step}"
+            );
+            if random.u8(..20) == 0 {
+                let mark = expected.some_mark(&mut random, store.check_time());
+                let marked = store.mark(&key, mark, 0).await.ok().map(|it| it.head);
+                assert_eq!(marked, mark.applied_to(expected.head), "{step}");
+                expected.head = marked.unwrap_or(expected.head);
+            }
             let read = Instant::now();
             expected.assert_stored(&*store, &key, &step).await;
             if expected.head.slide_is_due(now_ms() + 1000) {
@@ -216,11 +250,8 @@ async fn agrees_with_the_rules(url: &str) {
             outcomes.insert(std::mem::discriminant(&written));
         }
     }
-    assert_eq!(
-        outcomes.len(),
-        5,
-        "applied, repeated, conflict, known id and full"
-    );
+    // Applied, repeated, conflict, known id and full; and unchecked, if the store can go back in time.
+    assert_eq!(outcomes.len(), 5 + usize::from(store.trusted_since() > 0));
 }
 
 #[tokio::test]

@@ -116,8 +116,12 @@ struct DeletedConversation {
 /// Delete a conversation and its items
 #[utoipa::path(delete, path = "/v1/users/{userId}/openai/conversations/{sessionId}", tag = "openai",
     responses((status = 200, description = "It is gone", body = DeletedConversation)))]
-pub async fn delete_conversation(app: AppState, key: LogKey, _: Query<AnyParams>) -> Result<Json> {
-    if !app.sessions.delete(&key).await? {
+pub async fn delete_conversation(
+    app: AppState,
+    key: LogKey,
+    payload: Payload<AnyParams>,
+) -> Result<Json> {
+    if !app.sessions.delete(&key, payload.idempotency()).await? {
         return Err(Error::SessionNotFound);
     }
     Ok(Json::of(&DeletedConversation {

@@ -104,7 +104,10 @@ impl Messages {
             };
             Ok((change, entries))
         };
-        let (committed, entries) = self.logs().mutate(key, want, conditions, decide).await?;
+        let (committed, entries) = self
+            .logs()
+            .delete_entries(key, want, conditions, decide)
+            .await?;
         let entries = entries.unwrap_or_default();
         Ok(Removed { committed, entries })
     }

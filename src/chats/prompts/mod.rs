@@ -11,6 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::context::{NeedsOlder, Plan, Recalled, Request, plan};
 use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
+use crate::json;
 use crate::logs::{Cause, Event, Logs, Reading, View};
 use crate::model::{Head, LogKey};
 use crate::search::Searcher;
@@ -76,8 +77,8 @@ impl Prompts {
     ) -> Result<Vec<u8>> {
         let touch = options.touch != Some(false);
         let reading = written.map_or(Reading::Asked { touch }, Reading::At);
-        let recalled = match options.recall {
-            None | Some(0) => Vec::new(),
+        let (recalled, degraded) = match options.recall {
+            None | Some(0) => (Vec::new(), None),
             Some(_) => Box::pin(self.recalled(key, reading, options)).await?,
         };
 
@@ -94,16 +95,21 @@ impl Prompts {
             self.logs
                 .announce(Event::of(key, view.snapshot.head, Cause::Prompt));
         }
-        match context {
-            Some(context) => context,
+        let mut context = match context {
+            Some(context) => context?,
             None => {
                 let plan_and_write = move || {
                     let plan = options.plan(&view, &recalled);
                     write(&plan.expect("this view was enough a moment ago"), &view)
                 };
-                compute(usize::MAX, plan_and_write).await
+                compute(usize::MAX, plan_and_write).await?
             }
+        };
+        if let Some(cause) = degraded {
+            context.pop();
+            context.extend(format!(r#","degraded":{}}}"#, json::to_raw(&cause)).into_bytes());
         }
+        Ok(context)
     }
 }
 

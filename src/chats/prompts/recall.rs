@@ -8,7 +8,7 @@ use crate::json;
 use crate::logs::{Reading, View};
 use crate::message::{self, Facts, Kind};
 use crate::model::{Entry, LogKey, UserKey};
-use crate::search::{Hit, MOST_HITS, Search, Shown};
+use crate::search::{Found, Hit, MOST_HITS, Search, Shown};
 
 impl ContextOptions {
     fn check_recall(&self, user: &UserKey) -> Result<()> {
@@ -23,13 +23,14 @@ impl ContextOptions {
 }
 
 impl Prompts {
-    /// The best hits for the newest user message, among what the prompt would not hold anyway.
+    /// The best hits for the newest user message, among what the prompt would not hold anyway,
+    /// and why the search was degraded if it was.
     pub(super) async fn recalled(
         &self,
         key: &LogKey,
         reading: Reading,
         options: ContextOptions,
-    ) -> Result<Vec<Recalled>> {
+    ) -> Result<(Vec<Recalled>, Option<String>)> {
         options.check_recall(&key.user)?;
         let window = |view: &View| {
             let plan = options.plan(view, &[])?;
@@ -41,14 +42,14 @@ impl Prompts {
         let max_messages = options.max_messages.map(Into::into);
         let (_, (Some(newest), seqs)) = self.logs.view(key, reading, max_messages, window).await?
         else {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), None));
         };
         let query = compute(newest.message_len(), move || {
             message::text(&newest.message())
         })
         .await;
         if query.trim().is_empty() {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), None));
         }
         let search = Search {
             query: Some(query),
@@ -59,12 +60,13 @@ impl Prompts {
         let found = self
             .searcher
             .search(&key.user, search, Some(Shown { session, seqs }));
-        let hits = found.await?.hits;
+        let Found { hits, degraded, .. } = found.await?;
         let counted = |hit: &Hit| Recalled {
             json: json::to_raw(hit),
             tokens: message::MESSAGE_TOKENS + message::count_tokens(&hit.text),
         };
         let bytes = hits.iter().map(|hit| hit.text.len()).sum();
-        Ok(compute(bytes, move || hits.iter().map(counted).collect()).await)
+        let recalled = compute(bytes, move || hits.iter().map(counted).collect());
+        Ok((recalled.await, degraded))
     }
 }

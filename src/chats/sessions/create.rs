@@ -91,7 +91,7 @@ impl Sessions {
             Err(Error::SessionExists) => return Ok(false),
             published => published?,
         };
-        if archived && self.logs.tiers().is_ok() {
+        if archived && self.logs.can_archive() {
             self.archive(key).await?;
         }
         Ok(true)

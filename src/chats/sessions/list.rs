@@ -1,17 +1,14 @@
 //! A page of a user's sessions.
 
-use std::pin::pin;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use futures_util::TryStreamExt;
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use super::Sessions;
 use crate::error::{Error, Result};
 use crate::limits::check_limit;
-use crate::logs::{Snapshot, Tier};
+use crate::logs::Snapshot;
 use crate::model::{Position, UserKey};
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -24,13 +21,24 @@ pub struct ListQuery {
     pub cursor: Option<String>,
     /// Only sessions with this tag.
     pub tag: Option<String>,
-    /// `true` lists the archive in place of the hot store.
-    pub archived: Option<bool>,
+    /// `true` lists the archived sessions in place of the others, and `any` lists both.
+    #[param(inline)]
+    pub archived: Option<Archived>,
+}
+
+#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Archived {
+    False,
+    True,
+    Any,
 }
 
 pub struct SessionPage {
     pub sessions: Vec<Snapshot>,
     pub next_cursor: Option<String>,
+    /// Why sessions that only the archive has are left out.
+    pub degraded: Option<String>,
 }
 
 impl Sessions {
@@ -38,31 +46,29 @@ impl Sessions {
         user.require_named()?;
         let limit = check_limit(query.limit, 20, 200)?;
         let after = query.cursor.as_deref().map(parse_cursor).transpose()?;
-        let tier = if query.archived == Some(true) {
-            Tier::Archive
-        } else {
-            Tier::Hot
+        let archived = match query.archived {
+            None | Some(Archived::False) => Some(false),
+            Some(Archived::True) => Some(true),
+            Some(Archived::Any) => None,
         };
-        let mut listing = pin!(self.logs.list(user, tier, after, limit + 1));
+        let mut listing = self.logs.list(user, archived, after, limit + 1);
         let (mut sessions, mut last_taken, mut next_cursor) = (Vec::new(), None, None);
-        while let Some((listed, source)) = listing.try_next().await? {
-            let is_tagged = |session: &Snapshot| {
-                (query.tag.as_ref()).is_none_or(|tag| session.record.tags.contains(tag))
-            };
-            let session = self.logs.describe(user, &listed, source).await?;
-            let Some(session) = session.filter(is_tagged) else {
+        while let Some(next) = listing.next().await? {
+            let session = next.snapshot(user)?;
+            if (query.tag.as_ref()).is_some_and(|tag| !session.record.tags.contains(tag)) {
                 continue;
-            };
+            }
             if sessions.len() == limit as usize {
                 next_cursor = last_taken.as_ref().map(cursor);
                 break;
             }
             sessions.push(session);
-            last_taken = Some(listed.position);
+            last_taken = Some(next.listed.position);
         }
         Ok(SessionPage {
             sessions,
             next_cursor,
+            degraded: listing.failure.map(|failure| failure.detail()),
         })
     }
 }

@@ -15,7 +15,6 @@ use crate::error::{Error, Result};
 use crate::logs::{Change, Conditions, Idempotency, Logs, Snapshot, Want};
 use crate::metrics::METRICS;
 use crate::model::{LogKey, OpId, Record, Seq, Summary};
-use crate::retry::retrying;
 
 #[derive(Clone)]
 pub struct Sessions {
@@ -116,16 +115,19 @@ impl Sessions {
     }
 
     pub async fn archive(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
-        self.logs.tiers()?.move_to_archive(key).await
+        self.logs.archive(key).await?;
+        METRICS.sessions_archived.inc();
+        self.describe(key).await
     }
 
     pub async fn restore(&self, key: &LogKey) -> Result<Arc<Snapshot>> {
-        retrying(|| self.logs.open_to_write(key, Want::NO_ENTRIES)).await
+        self.logs.unarchive(key).await?;
+        self.describe(key).await
     }
 
     /// Whether there was a session to delete.
-    pub async fn delete(&self, key: &LogKey) -> Result<bool> {
-        let deleted = self.logs.delete(key).await?;
+    pub async fn delete(&self, key: &LogKey, idempotency: Option<&Idempotency>) -> Result<bool> {
+        let deleted = self.logs.delete(key, idempotency).await?;
         METRICS.sessions_deleted.inc_by(deleted.into());
         Ok(deleted)
     }

@@ -5,6 +5,7 @@ mod write;
 
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::agenda::Agenda;
 use super::cache::Cache;
 use super::{Event, Listener, Snapshot, Source};
 use crate::limits::Limits;
@@ -17,29 +18,11 @@ pub struct Hot {
     pub cache: Cache,
     pub listener: OnceLock<Weak<dyn Listener>>,
     pub limits: Limits,
-    defaults: Arc<Defaults>,
-    /// After how long tiering counts a session as idle.
-    idle_ms: Option<u64>,
+    pub defaults: Arc<Defaults>,
+    pub agenda: Agenda,
 }
 
 impl Hot {
-    pub fn new(
-        store: Arc<dyn Store>,
-        cache_bytes: usize,
-        limits: Limits,
-        defaults: Arc<Defaults>,
-        idle_ms: Option<u64>,
-    ) -> Self {
-        Self {
-            store,
-            cache: Cache::new(cache_bytes),
-            listener: OnceLock::new(),
-            limits,
-            defaults,
-            idle_ms,
-        }
-    }
-
     pub fn snapshot(&self, key: &LogKey, head: Head, record: Record, tail: Vec<Entry>) -> Snapshot {
         Snapshot::new(key, Source::Hot(self.store.clone()), head, record, tail)
     }

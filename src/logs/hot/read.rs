@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Hot;
 use crate::error::{Error, Result};
 use crate::logs::cache::{Cached, trim};
-use crate::logs::{Cause, Event, Snapshot, Want};
+use crate::logs::{Snapshot, Want};
 use crate::metrics::METRICS;
 use crate::model::{Entry, Guard, LogKey, Record, Seq, Side};
 use crate::store::{Tail, TailRead};
@@ -16,7 +16,7 @@ const LOOKBACK: u32 = 4;
 const PAGE: u32 = 1000;
 
 impl Hot {
-    /// The log as the store has it, even in the middle of a move. `touch` slides its expiry.
+    /// The log as the store has it. `touch` slides its expiry.
     pub async fn open(&self, key: &LogKey, want: Want, touch: bool) -> Result<Arc<Snapshot>> {
         let checked = match self.cache.get(key) {
             Some(cached) => self.refresh(key, cached, want, touch).await?,
@@ -40,14 +40,27 @@ impl Hot {
             changed = true;
         }
         let is_one_off = wanted / 2 > PAGE.max(cached.snapshot.record.window.max_messages);
-        let is_moving = cached.snapshot.record.transit.is_some();
-        if is_one_off || is_moving || !(changed || wanted > cached.reach) {
+        if is_one_off || !(changed || wanted > cached.reach) {
             return Ok(cached.snapshot);
         }
         cached.reach = cached.reach.max(wanted);
         trim(&mut cached);
         self.cache.put(key, cached.clone());
         Ok(cached.snapshot)
+    }
+
+    /// The log's head and record, past the cache, for work that no caller is waiting to read.
+    pub async fn read_uncached(&self, key: &LogKey) -> Result<Option<Snapshot>> {
+        let read = TailRead {
+            entries: 0,
+            known: None,
+            touch: false,
+        };
+        let snapshot = |tail: Tail| {
+            let record = Record::decode(&tail.record.unwrap_or_default())?;
+            Ok(self.snapshot(key, tail.head, record, Vec::new()))
+        };
+        self.store.tail(key, read).await?.map(snapshot).transpose()
     }
 
     async fn fetch_tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Tail> {
@@ -67,7 +80,6 @@ impl Hot {
         };
         let tail = self.fetch_tail(key, read).await?;
         let record = Record::decode(&tail.record.unwrap_or_default())?;
-        self.announce(Event::of(key, tail.head, Cause::Read));
         Ok(Cached {
             snapshot: Arc::new(self.snapshot(key, tail.head, record, tail.entries)),
             reach: entries,

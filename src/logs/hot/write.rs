@@ -8,10 +8,7 @@ use crate::logs::cache::Cached;
 use crate::logs::idempotency::write_receipt;
 use crate::logs::{Cause, Change, Committed, Event, Idempotency, NewLog, Snapshot};
 use crate::metrics::METRICS;
-use crate::model::{
-    Draft, Guard, Head, Image, Life, LogKey, Op, Receipt, Record, Rewrite, Seq, Stamp, Write,
-    Written,
-};
+use crate::model::{Draft, Guard, Head, Image, LogKey, Op, Receipt, Seq, Stamp, Write, Written};
 
 impl Hot {
     /// Applies `change` in one step. [`Error::Stale`] if the log has moved on from `snapshot`.
@@ -22,7 +19,7 @@ impl Hot {
         idempotency: Option<&Idempotency>,
     ) -> Result<Committed> {
         let head = snapshot.head;
-        let rewrite = change.rewrite(&head, &snapshot.record, |record| self.life(record));
+        let rewrite = change.rewrite(&head, &snapshot.record);
         if rewrite.is_none() && change.append.is_empty() && idempotency.is_none() {
             return Ok(Committed::at(head));
         }
@@ -30,44 +27,49 @@ impl Hot {
             epoch: Some(head.epoch),
             version: (change.exact || change.clear).then_some(head.version),
         };
-        let committed = self.write(
-            &snapshot.key,
-            guard,
-            rewrite,
-            change.append,
-            change.background,
-            idempotency,
-        );
-        committed.await?.ok_or(Error::Stale)
+        let mut write = self.appending(guard, change.append);
+        (write.rewrite, write.background) = (rewrite, change.background);
+        write.needs_check &= !snapshot.is_unchecked;
+        let committed = self.write(&snapshot.key, write, idempotency).await?;
+        committed.ok_or(Error::Stale)
     }
 
-    /// `None` if the log is missing, the guard fails, or an id to append is stored already.
+    /// A plain append.
+    pub fn appending(&self, guard: Guard, append: Vec<Draft>) -> Write {
+        Write {
+            op: Op::begin(),
+            guard,
+            receipt: None,
+            rewrite: None,
+            append,
+            background: false,
+            needs_check: self.agenda.has_archive,
+            max_messages: self.limits.max_session_messages,
+            max_bytes: self.limits.max_session_bytes,
+        }
+    }
+
+    /// `None` if the log is missing or unchecked, the guard fails, or an id to append is stored already.
     pub async fn write(
         &self,
         key: &LogKey,
-        guard: Guard,
-        rewrite: Option<Rewrite>,
-        append: Vec<Draft>,
-        background: bool,
+        mut write: Write,
         idempotency: Option<&Idempotency>,
     ) -> Result<Option<Committed>> {
-        let (op, added) = (Op::begin(), append.len() as Seq);
-        let removal = rewrite.as_ref().and_then(|rewrite| rewrite.remove.as_ref());
-        let removed = removal.map_or(0, |removal| removal.count);
+        let Write {
+            op,
+            background,
+            ref rewrite,
+            ref append,
+            ..
+        } = write;
+        let added = append.len() as Seq;
+        let removed = write.removal().map_or(0, |removal| removal.count);
         let replaced = rewrite.iter().flat_map(|rewrite| &rewrite.replace);
         let first_replaced = replaced.map(|entry| entry.seq).min();
         let appended = rewrite.is_none().then(|| append.clone());
         let needs_receipt = idempotency.is_some() || rewrite.is_some();
-        let write = Write {
-            op,
-            guard,
-            receipt: needs_receipt.then(|| write_receipt(idempotency, op, removed, false)),
-            rewrite,
-            append,
-            background,
-            max_messages: self.limits.max_session_messages,
-            max_bytes: self.limits.max_session_bytes,
-        };
+        write.receipt = needs_receipt.then(|| write_receipt(idempotency, op, removed, false));
         let growth = write.growth();
         let written = self.store.write(key, write).await?;
         if let Written::Applied { head, follows } = written {
@@ -109,7 +111,12 @@ impl Hot {
             removed,
             ..Committed::at(head)
         };
-        Committed::of(written, op, idempotency, &self.limits, applied)
+        let committed = Committed::of(written, op, idempotency, &self.limits, applied)?;
+        // A repeat counts too: the first request's replica may have died before this step.
+        if let Some(committed) = &committed {
+            self.agenda.wrote(key, &committed.head).await;
+        }
+        Ok(committed)
     }
 
     /// Makes a whole log appear in one step. Also answers with it, if it did.
@@ -120,7 +127,7 @@ impl Hot {
             head,
             record,
             entries,
-            ..
+            op,
         }: NewLog,
         overwrite: bool,
         receipt: Option<Receipt>,
@@ -129,8 +136,9 @@ impl Hot {
         let reach = record.window.max_messages;
         let tail = entries[entries.len().saturating_sub(reach as usize)..].to_vec();
         let image = Image {
+            op: op.id,
             head: Head {
-                life: self.life(&record),
+                life: record.ttl.into(),
                 duties: record.duties(),
                 ..head
             },
@@ -138,12 +146,19 @@ impl Hot {
             entries,
         };
         let written = self.store.publish(key, image, overwrite, receipt).await?;
+        if let Written::Applied { head, .. }
+        | Written::Resent { head, .. }
+        | Written::Repeated { head, .. } = &written
+            && self.agenda.wants(key, head)
+        {
+            self.agenda.add(key).await;
+        }
         let Written::Applied { head, .. } = written else {
             return Ok((written, None));
         };
         let snapshot = Arc::new(self.snapshot(key, head, record, tail));
         // A large import must not push the chats in use out of the cache.
-        match cause == Cause::Create && !head.duties.in_transit() {
+        match cause == Cause::Create {
             true => self.cache.put(
                 key,
                 Cached {
@@ -173,16 +188,6 @@ impl Hot {
         let deleted = self.store.delete(key, guard).await;
         self.cache.forget(key);
         deleted
-    }
-
-    /// Tiering tells a session's last use from its expiry, so that must lag by little beside the
-    /// idle time.
-    fn life(&self, record: &Record) -> Life {
-        let mut life = Life::from(record.stored_ttl());
-        if let Some(idle_ms) = self.idle_ms {
-            life.grace_ms = u64::from(life.grace_ms).min(idle_ms / 8) as u16;
-        }
-        life
     }
 
     /// Announces a write that added `more` entries and `more_bytes`. It also records the log's

@@ -1,65 +1,83 @@
-//! Sessions in the archive: reading them there, and moving them.
+//! The two tiers: the archive is the record of every lasting log, and the store is the working set.
 //!
-//! The store and the archive share no transaction, so one rule stands in for it: **while a live
-//! copy may stand behind a hot session, that session is marked [`Transit`]**. A marked session
-//! takes no write, and is never served: whoever meets one finishes the move first (`finish.rs`).
-//! So the two never differ, a stopped replica holds nothing up, and no step rests on a clock.
+//! They share no transaction, and the store may lose its data or go back in time. Three rules
+//! stand in for one:
 //!
-//! [`Transit`]: crate::model::Transit
+//! - A copy is overwritten only by a log that descends from it (`relation`, `copy`).
+//! - A hot log is dropped only if it is still exactly what was copied (`copy`).
+//! - A hot log that may have gone back in time is compared with its copy before it is used (`check`).
 
-mod finish;
-mod moves;
-mod reads;
+mod check;
+mod copy;
+mod format_1;
+mod merge;
+mod relation;
+mod restore;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, RwLock};
+use tokio::sync::{Mutex, MutexGuard};
 
-use super::Source;
+pub use self::copy::Then;
 use super::hot::Hot;
-use crate::archive::{Archive, CopyId};
-use crate::model::{LogKey, LogKind};
+use super::{Snapshot, Source};
+use crate::archive::{Archive, Copy};
+use crate::error::{Error, Result};
+use crate::metrics::METRICS;
+use crate::model::{LogKey, Record};
 
-const STRIPES: usize = 64;
+const LOCKS: usize = 1024;
 
 pub struct Tiers {
     hot: Arc<Hot>,
     pub archive: Arc<Archive>,
-    stripes: [Stripe; STRIPES],
+    /// Keep a burst of requests from each copying the same log. Safety does not rest on them.
+    locks: Vec<Mutex<()>>,
     hasher: foldhash::quality::RandomState,
 }
 
-#[derive(Default)]
-struct Stripe {
-    /// Keeps a burst of requests from each copying the same session. Safety doesn't rest on it.
-    moving: Mutex<()>,
-    /// Shared by creates that rely on [`Archive::may_hold`].
-    creating: RwLock<()>,
-}
-
 impl Tiers {
-    pub(super) fn new(hot: Arc<Hot>, archive: Archive) -> Self {
+    pub fn new(hot: Arc<Hot>, archive: Archive) -> Self {
+        let locks = Vec::from_iter(std::iter::repeat_with(Mutex::default).take(LOCKS));
         Self {
             hot,
             archive: Arc::new(archive),
-            stripes: std::array::from_fn(|_| Stripe::default()),
+            locks,
             hasher: Default::default(),
         }
     }
 
-    pub(super) fn may_archive(key: &LogKey) -> bool {
-        key.kind == LogKind::Chat
+    /// Fails at once while the archive is silent, for work that would rather do without it than wait.
+    pub fn require_answers(&self) -> Result<()> {
+        let silent = || Error::ArchiveUnavailable("it has stopped answering".into());
+        (!self.archive.is_silent()).then_some(()).ok_or_else(silent)
     }
 
-    pub(super) fn source(&self, copy: CopyId) -> Source {
-        Source::Archive {
+    async fn lock(&self, key: &LogKey) -> MutexGuard<'_, ()> {
+        self.locks[self.hasher.hash_one(key) as usize % LOCKS]
+            .lock()
+            .await
+    }
+
+    fn snapshot(&self, key: &LogKey, copy: &Copy) -> Result<Snapshot> {
+        let source = Source::Archive {
             archive: self.archive.clone(),
-            copy,
-        }
+            copy: copy.id,
+        };
+        Ok(Snapshot::new(
+            key,
+            source,
+            copy.head,
+            Record::decode(&copy.record)?,
+            Vec::new(),
+        ))
     }
+}
 
-    fn stripe(&self, key: &LogKey) -> &Stripe {
-        &self.stripes[self.hasher.hash_one(key) as usize % STRIPES]
-    }
+fn count(outcome: &'static str) {
+    METRICS
+        .archive_copies
+        .get_or_create(&[("outcome", outcome)])
+        .inc();
 }

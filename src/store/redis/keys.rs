@@ -3,6 +3,7 @@
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use redis::Cmd;
 
+use super::endpoint::decoded;
 use super::scripts::{Script, Sending};
 use crate::model::{LogKey, OpId, UserKey};
 
@@ -50,6 +51,20 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// The log whose key has this name, if it is one.
+    pub fn parse_log(prefix: &str, name: &str) -> Option<LogKey> {
+        let (tag, id) = name
+            .strip_prefix(prefix)?
+            .strip_prefix('{')?
+            .split_once('}')?;
+        let mut parts = tag.split(':').map(|part| decoded(part).into());
+        let user = UserKey {
+            tenant: parts.next()?,
+            id: parts.next()?,
+        };
+        Some(user.session(id.strip_prefix(":log:")?))
+    }
+
     pub fn active(&self) -> String {
         [&self.stem, "active"].concat()
     }
@@ -66,44 +81,49 @@ impl<'a> Keys<'a> {
         [&self.stem, "aux:", self.session].concat()
     }
 
-    pub fn receipts(&self) -> String {
-        [&self.stem, "receipts:", self.session].concat()
-    }
-
     /// The user's keys that may outlast the last session.
-    pub fn feed_and_claims(&self) -> [String; 2] {
-        ["feed", "claims"].map(|kind| [&self.stem, kind].concat())
+    pub fn beside_sessions(&self) -> [String; 3] {
+        ["feed", "claims", "absent"].map(|kind| [&self.stem, kind].concat())
     }
 
     /// A call to a script that starts with `user.lua`, ready for its arguments.
     pub fn user_call(&self, script: &Script, sending: Sending) -> Cmd {
-        self.call(script, sending, &[])
+        self.call(script, sending, &[], &[])
     }
 
     /// A call to a script that starts with `session.lua`, ready for `ARGV[2]`.
     pub fn session_call(&self, script: &Script, sending: Sending) -> Cmd {
-        self.staging_call(script, sending, None)
+        self.session_call_with(script, sending, &[])
     }
 
-    pub fn staging_call(&self, script: &Script, sending: Sending, op: Option<OpId>) -> Cmd {
-        let staging = op.map(|op| op.to_string()).unwrap_or_default();
-        let names = [
-            ["log:", self.session],
-            ["aux:", self.session],
-            ["receipts:", self.session],
-            ["staged-log:", &staging],
-            ["staged-aux:", &staging],
-        ];
-        let mut call = self.call(script, sending, &names[..if op.is_some() { 5 } else { 3 }]);
+    /// The same, with the keys under which the write `op` stages a session.
+    pub fn staging_call(&self, script: &Script, sending: Sending, op: OpId) -> Cmd {
+        let op = op.to_string();
+        self.session_call_with(
+            script,
+            sending,
+            &[["staged-log:", &op], ["staged-aux:", &op]],
+        )
+    }
+
+    pub fn session_call_with(&self, script: &Script, sending: Sending, more: &[[&str; 2]]) -> Cmd {
+        let own = ["log:", "aux:", "receipts:"].map(|kind| [kind, self.session]);
+        let mut call = self.call(script, sending, &own, more);
         call.arg(if self.listed { self.session } else { "" });
         call
     }
 
-    fn call(&self, script: &Script, sending: Sending, more: &[[&str; 2]]) -> Cmd {
+    fn call(
+        &self,
+        script: &Script,
+        sending: Sending,
+        own: &[[&str; 2]],
+        more: &[[&str; 2]],
+    ) -> Cmd {
         let of_user = [["active", ""], ["expiry", ""], ["feed", ""], ["claims", ""]];
-        let mut call = script.call(sending, of_user.len() + more.len());
+        let mut call = script.call(sending, of_user.len() + own.len() + more.len());
         let mut key = String::with_capacity(self.stem.len() + 16 + self.session.len());
-        for [kind, id] in of_user.iter().chain(more) {
+        for [kind, id] in of_user.iter().chain(own).chain(more) {
             key.clear();
             key.extend([&self.stem, *kind, *id]);
             call.arg(&key);

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use redis::{Cmd, Pipeline, RedisError, RedisResult, Value};
 
+use super::clock::{Clock, note_broken_connection};
 use super::endpoint::Endpoint;
-use super::pool::{Distributed, Lazy, Pool};
+use super::pool::{Connection, Distributed, Lazy, Pool};
 use super::scripts::Sending;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
@@ -17,7 +18,7 @@ use crate::store::Settings;
 /// A transfer past this size takes its own connection, so that chats don't queue behind it.
 pub const BULK_BYTES: usize = 256 * 1024;
 const ATTEMPTS: u32 = 4;
-const ASK_SENTINELS_EVERY: Duration = Duration::from_millis(200);
+const LOOK_OUT_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Link {
     pool: Pool,
@@ -26,6 +27,7 @@ pub struct Link {
     shared: RwLock<(Lazy, Instant)>,
     timeout: Duration,
     pub address: String,
+    pub clock: Clock,
 }
 
 impl Link {
@@ -39,25 +41,55 @@ impl Link {
             pool,
             timeout: config.timeout(),
             address,
+            clock: Clock::default(),
         }))
     }
 
-    /// A primary that Sentinel has replaced goes on taking writes for some seconds, and then loses
-    /// them. No call fails meanwhile, so only Sentinel can tell.
+    /// Looks out for failovers that no call would show. A primary that Sentinel has replaced goes on
+    /// taking writes for some seconds, and then loses them. A Cluster's client hides a node's death
+    /// from the call that meets it.
     pub fn follow_failovers(self: &Arc<Self>) {
         let link = Arc::downgrade(self);
         tokio::spawn(async move {
             while let Some(link) = link.upgrade()
                 && let Pool::Distributed(pool) = &link.pool
-                && let Distributed::Sentinel(sentinels) = pool.manager()
             {
-                if let Some(primary) = sentinels.new_primary().await {
-                    tracing::warn!(primary, "Sentinel names a new primary");
-                    link.discard_connections();
+                match pool.manager() {
+                    Distributed::Cluster(_) => link.ping_primaries().await,
+                    Distributed::Sentinel(sentinels) => {
+                        if let Some(primary) = sentinels.new_primary().await {
+                            tracing::warn!(primary, "Sentinel names a new primary");
+                            link.discard_connections();
+                        }
+                    }
                 }
-                tokio::time::sleep(ASK_SENTINELS_EVERY).await;
+                tokio::time::sleep(LOOK_OUT_EVERY).await;
             }
         });
+    }
+
+    async fn ping_primaries(&self) {
+        let ping = |connection| async {
+            match connection {
+                Connection::Cluster(mut cluster) => {
+                    redis::cmd("PING").exec_async(&mut cluster).await
+                }
+                Connection::Node(_) => Ok(()),
+            }
+        };
+        if self.with_connection(ping).await.is_err() {
+            note_broken_connection();
+        }
+    }
+
+    /// Runs `work` on the shared connection, for commands that have no key to be routed by.
+    pub async fn with_connection<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        work: impl FnOnce(Connection) -> F,
+    ) -> Result<T> {
+        let shared = self.shared.read().0.clone();
+        let outcome = tokio::time::timeout(self.timeout, async { work(shared.await?).await });
+        outcome.await.map_err(|_| too_slow())?.map_err(classify)
     }
 
     /// One command that moves about `bytes`.
@@ -88,7 +120,7 @@ impl Link {
             Ok(outcome) => outcome.map_err(classify),
             Err(_) => {
                 self.reconnect_after_timeout(started);
-                Err(Error::Unavailable("Redis did not answer in time".into()))
+                Err(too_slow())
             }
         };
         METRICS.store_call(operation, started, &outcome);
@@ -102,13 +134,7 @@ impl Link {
     ) -> RedisResult<Vec<Value>> {
         let (mut sending, mut attempt) = (Sending::Hash, 1);
         loop {
-            let mut commands = Pipeline::with_capacity(3);
-            build(&mut commands, sending);
-            let outcome = match bulk {
-                true => Box::pin(self.send_alone(&commands)).await,
-                false => self.send_shared(&commands).await,
-            };
-            match outcome {
+            match self.send(bulk, |commands| build(commands, sending)).await {
                 Err(error) if attempt < ATTEMPTS && error.code() == Some("NOSCRIPT") => {
                     sending = Sending::Source;
                 }
@@ -119,28 +145,40 @@ impl Link {
         }
     }
 
-    async fn send_shared(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
+    /// The commands are built once there is a connection, so that they know if it is a new one.
+    async fn send(&self, bulk: bool, build: impl FnOnce(&mut Pipeline)) -> RedisResult<Vec<Value>> {
         let (shared, since) = self.shared.read().clone();
         let mut connection = shared.await.inspect_err(|_| self.replace_shared(since))?;
-        let outcome = connection.send(commands).await;
-        if outcome.as_ref().is_err_and(needs_new_connection) {
-            self.replace_shared(since);
+        let mut commands = Pipeline::with_capacity(3);
+        build(&mut commands);
+        let outcome = match bulk {
+            true => Box::pin(self.send_alone(connection, &commands)).await,
+            false => connection.send(&commands).await,
+        };
+        match &outcome {
+            Err(error) if needs_new_connection(error) && bulk => self.discard_connections(),
+            Err(error) if needs_new_connection(error) => self.replace_shared(since),
+            _ => {}
         }
         outcome
     }
 
-    async fn send_alone(&self, commands: &Pipeline) -> RedisResult<Vec<Value>> {
-        let outcome = self.pool.send(commands).await;
-        if outcome.as_ref().is_err_and(needs_new_connection) {
-            self.discard_connections();
+    async fn send_alone(
+        &self,
+        mut shared: Connection,
+        commands: &Pipeline,
+    ) -> RedisResult<Vec<Value>> {
+        // The pool replaces a broken connection silently, so a restart must show on the shared one.
+        if let Connection::Node(_) = shared {
+            shared.send(redis::pipe().ping()).await?;
         }
-        outcome
+        self.pool.send(commands).await
     }
 
     /// Of all the calls that fail on one connection, only the first replaces it.
-    fn replace_shared(&self, trusted_since: Instant) {
+    fn replace_shared(&self, used_since: Instant) {
         let mut shared = self.shared.write();
-        if shared.1 <= trusted_since {
+        if shared.1 <= used_since {
             *shared = (self.pool.connect(), Instant::now());
         }
     }
@@ -170,6 +208,10 @@ impl Link {
         self.replace_shared(Instant::now());
         self.pool.close_idle();
     }
+}
+
+fn too_slow() -> Error {
+    Error::Unavailable("Redis did not answer in time".into())
 }
 
 pub fn parse<T: redis::FromRedisValue>(reply: Value) -> Result<T> {

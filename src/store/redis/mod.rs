@@ -1,5 +1,8 @@
 //! The store on Redis 6.2 or later, with no modules. The Lua files describe the keys.
 
+mod clock;
+mod cluster;
+mod copying;
 mod endpoint;
 mod keys;
 mod link;
@@ -11,10 +14,10 @@ mod sentinel;
 mod writes;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use redis::{Cmd, FromRedisValue, ToRedisArgs, Value, cmd};
 
 use self::keys::Keys;
@@ -25,16 +28,14 @@ use self::writes::{guard_bytes, receipt_arguments};
 use super::{Changes, Claim, Scope, Store, Tail, TailRead};
 use crate::error::{Error, Result};
 use crate::model::{
-    Entry, Guard, Head, HeldReceipt, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey,
-    Write, Written, now_ms,
+    Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
+    Written,
 };
 use crate::store::Settings;
 
 pub struct RedisStore {
     link: Arc<Link>,
     prefix: String,
-    /// How far Redis's clock was ahead of ours when it last told the time, in milliseconds.
-    skew: AtomicI64,
     is_migrated: AtomicBool,
 }
 
@@ -43,7 +44,6 @@ impl RedisStore {
         Ok(Self {
             link: Link::new(config)?,
             prefix: config.prefix.clone(),
-            skew: AtomicI64::new(0),
             is_migrated: AtomicBool::new(false),
         })
     }
@@ -59,6 +59,10 @@ impl RedisStore {
             }
             outcome => outcome?,
         }
+        store
+            .link
+            .clock
+            .set(store.time_at(&store.format_key()).await? / 1000);
         Ok(store)
     }
 
@@ -75,13 +79,14 @@ impl RedisStore {
         self.link.one(operation, 0, call).await
     }
 
-    fn format_key(&self) -> String {
-        format!("{}format", self.prefix)
+    /// The time in microseconds on the node that holds `key`.
+    async fn time_at(&self, key: &str) -> Result<u64> {
+        let call = |sending| scripts::CLOCK.call(sending, 1).arg(key).take();
+        self.link.one("clock", 0, call).await
     }
 
-    /// Redis's time, without asking it.
-    fn now(&self) -> u64 {
-        now_ms().saturating_add_signed(self.skew.load(Relaxed))
+    fn format_key(&self) -> String {
+        format!("{}format", self.prefix)
     }
 }
 
@@ -130,6 +135,7 @@ impl Store for RedisStore {
     async fn list(
         &self,
         user: &UserKey,
+        _archived: Option<bool>,
         after: Option<&Position>,
         limit: u32,
     ) -> Result<Vec<Listed>> {
@@ -144,6 +150,7 @@ impl Store for RedisStore {
     ) -> Result<Option<Vec<u8>>> {
         let (scope, keys) = match scope {
             Scope::User(user) => ("user", Keys::of_user(&self.prefix, user)),
+            Scope::Absent(user) => ("absent", Keys::of_user(&self.prefix, user)),
             Scope::Session(key) => ("session", Keys::of_session(&self.prefix, key)),
         };
         let mode = match mode {
@@ -152,7 +159,12 @@ impl Store for RedisStore {
             Claim::Overwrite => "overwrite",
         };
         let arguments = (scope, mode, receipt_arguments(&receipt));
-        let call = |sending| (keys.session_call(&scripts::CLAIM, sending).arg(arguments)).take();
+        let call = |sending| {
+            (keys
+                .session_call_with(&scripts::CLAIM, sending, &[["absent", ""]])
+                .arg(arguments))
+            .take()
+        };
         let mut reply: Vec<Value> = self.link.one("claim", 0, call).await?;
         match reply.first() {
             Some(Value::Int(1)) => reply.drain(1..).next().map(link::parse).transpose(),
@@ -206,24 +218,8 @@ impl Store for RedisStore {
         (self.run("announce", &scripts::ANNOUNCE, key, &*key.id)).await
     }
 
-    async fn receipts(&self, key: &LogKey) -> Result<Vec<HeldReceipt>> {
-        let hash = Keys::of_session(&self.prefix, key).receipts();
-        let call = |_| Cmd::hgetall(&hash);
-        let fields: Vec<(Vec<u8>, Vec<u8>)> = self.link.one("receipts", 0, call).await?;
-        let receipt = |(name, stored): (_, Vec<u8>)| {
-            let mut stored = &stored[..];
-            let lapses_at = stored.try_get_uint(scripts::LAPSE_BYTES).ok()?;
-            Some(HeldReceipt {
-                name,
-                value: stored.into(),
-                lapses_at: lapses_at.saturating_add_signed(-self.skew.load(Relaxed)),
-            })
-        };
-        Ok(fields.into_iter().filter_map(receipt).collect())
-    }
-
     async fn erase(&self, user: &UserKey) -> Result<()> {
-        let keys = Keys::of_user(&self.prefix, user).feed_and_claims();
+        let keys = Keys::of_user(&self.prefix, user).beside_sessions();
         self.link.one("erase", 0, |_| Cmd::unlink(&keys)).await
     }
 

@@ -1,16 +1,15 @@
 //! From a store URL to connections: one server, a Cluster, or the primary that Sentinel names.
 
-use std::time::Duration;
-
 use deadpool::managed::{self, Manager, Metrics, Object, PoolError, RecycleResult};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
-use redis::cluster::{ClusterClient, ClusterClientBuilder};
-use redis::cluster_async::ClusterConnection;
+use redis::cluster::ClusterClient;
 use redis::{Pipeline, RedisError, RedisResult, Value};
 
-use super::endpoint::{Endpoint, Kind, connection_config, tcp};
+use super::clock::note_broken_connection;
+use super::cluster;
+use super::endpoint::{Endpoint, Kind, connection_config};
 use super::link::needs_new_connection;
 use super::sentinel::Sentinels;
 use crate::store::Settings;
@@ -18,7 +17,7 @@ use crate::store::Settings;
 #[derive(Clone)]
 pub enum Connection {
     Node(MultiplexedConnection),
-    Cluster(ClusterConnection),
+    Cluster(cluster::Connection),
 }
 
 impl Connection {
@@ -57,7 +56,7 @@ impl Pool {
         // One silent node out of several must leave time to use the others.
         let (patience, size) = (config.timeout() / 3, config.pool_size.get() as usize);
         let pool = match endpoint.kind {
-            Kind::Cluster => Distributed::Cluster(cluster(endpoint, patience)?.into()),
+            Kind::Cluster => Distributed::Cluster(cluster::client(endpoint, patience)?.into()),
             Kind::Sentinel => Distributed::Sentinel(Sentinels::new(endpoint, patience)?.into()),
             Kind::Tcp | Kind::Unix => {
                 return Ok(Self::Standalone(build(standalone(&endpoint)?, size)));
@@ -66,13 +65,16 @@ impl Pool {
         Ok(Self::Distributed(build(pool, size)))
     }
 
-    /// A connection that is not the pool's to lend.
+    /// A connection that is not the pool's to lend, to take the place of one that broke.
     pub fn connect(&self) -> Lazy {
         let connect = async |pool| match pool {
             Self::Standalone(pool) => pool.manager().create().await.map(Connection::Node),
             Self::Distributed(pool) => pool.manager().create().await,
         };
-        connect(self.clone()).boxed().shared()
+        connect(self.clone())
+            .inspect(|_| note_broken_connection())
+            .boxed()
+            .shared()
     }
 
     /// Sends on a borrowed connection, which goes back to the pool unless it has failed.
@@ -123,26 +125,15 @@ fn standalone(endpoint: &Endpoint) -> RedisResult<deadpool_redis::Manager> {
     deadpool_redis::Manager::new_with_config(node, connection_config())
 }
 
-fn cluster(endpoint: Endpoint, patience: Duration) -> RedisResult<ClusterClient> {
-    let nodes = (endpoint.place.split(',')).map(|place| endpoint.node(place, &endpoint.login));
-    let mut builder = ClusterClientBuilder::new(nodes.collect::<RedisResult<Vec<_>>>()?)
-        .tcp_settings(tcp())
-        .connection_timeout(patience)
-        .min_retry_wait(5)
-        .max_retry_wait(100);
-    if let Some(certificates) = endpoint.certificates {
-        builder = builder.certs(certificates);
-    }
-    builder.build()
-}
-
 impl Manager for Distributed {
     type Type = Connection;
     type Error = RedisError;
 
     async fn create(&self) -> RedisResult<Connection> {
         Ok(match self {
-            Self::Cluster(client) => Connection::Cluster(client.get_async_connection().await?),
+            Self::Cluster(client) => {
+                Connection::Cluster(client.get_async_generic_connection().await?)
+            }
             Self::Sentinel(sentinels) => Connection::Node(sentinels.connect_to_primary().await?),
         })
     }

@@ -1,8 +1,6 @@
 //! Reads. Entries come back by plain `LRANGE`: Lua is slow for large values, and Redis refuses
 //! `MULTI` at maxmemory. A write may land inside a pipeline, so the replies' epochs are compared.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use bytes::Bytes;
 use redis::{Pipeline, Value};
 
@@ -10,13 +8,13 @@ use super::keys::Keys;
 use super::link::parse;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
-use crate::model::{Entry, Head, Listed, LogKey, OpId, Position, Side, UserKey, now_ms};
+use crate::model::{Entry, Head, Listed, LogKey, OpId, Position, Side, UserKey};
 use crate::store::{Tail, TailRead};
 
 impl RedisStore {
     pub(super) async fn read_tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>> {
         let keys = Keys::of_session(&self.prefix, key);
-        let slides = |head: &Head| read.touch && head.slide_is_due(self.now());
+        let slides = |head: &Head| read.touch && head.slide_is_due(self.link.clock.now());
         let from = -i64::from(read.entries) - 1;
         let bytes = read.known.map_or(0, |head| estimate(head, read.entries));
 
@@ -46,8 +44,7 @@ impl RedisStore {
         };
         let mut replies = self.link.many("read", bytes, build).await?.into_iter();
         let mut next = || replies.next().unwrap_or(Value::Nil);
-        self.skew
-            .store(parse::<i64>(next())? - now_ms() as i64, Relaxed);
+        self.link.clock.set(parse(next())?);
         let Some(mut tail) = decode_tail(next())? else {
             return Ok(None);
         };
@@ -89,7 +86,7 @@ impl RedisStore {
             .await?;
         let now = replies.pop().and_then(bytes_of).ok_or(Error::Stale)?;
         let now = Head::decode(&now)?;
-        if now.epoch != head.epoch || now.count < head.count {
+        if now.epoch != head.epoch || now.count < head.count || now.copy_number < head.copy_number {
             return Err(Error::Stale);
         }
         elements(replies.swap_remove(0))
@@ -105,41 +102,40 @@ impl RedisStore {
     ) -> Result<Vec<Listed>> {
         let keys = Keys::of_user(&self.prefix, user);
         let mut listed = Vec::new();
-        while listed.len() < limit as usize {
+        while !Listed::is_full(listed.iter(), limit) {
             let wanted = limit as usize - listed.len();
             let positions = self.index_page(&keys, after.as_ref(), wanted).await?;
-            let Some(last) = positions.last().cloned() else {
+            if positions.is_empty() {
                 break;
+            }
+            let describe = |sending| {
+                let mut call = scripts::DESCRIBE.call(sending, positions.len());
+                (positions.iter()).for_each(|position| _ = call.arg(keys.log_of(&position.id)));
+                call.arg(Listed::PAGE_BYTES).take()
             };
-            let is_last_page = positions.len() < wanted;
-            let build = |commands: &mut Pipeline, _| {
-                for position in &positions {
-                    let log = keys.log_of(&position.id);
-                    commands.lindex(&log, -1).lindex(&log, 0);
-                }
-            };
-            let replies = self.link.many("list", 0, build).await?;
+            let replies: Vec<Value> = self.link.one("list", 0, describe).await?;
+            let is_last_page = positions.len() < wanted && replies.len() == 2 * positions.len();
             let mut replies = replies.into_iter().map(bytes_of);
-            for position in positions {
+            for position in positions.into_iter().take(replies.len() / 2) {
                 match (replies.next().flatten(), replies.next().flatten()) {
                     (Some(head), Some(record)) if record.len() > EPOCH_BYTES => {
                         listed.push(Listed {
-                            position,
+                            position: position.clone(),
                             head: Head::decode(&head)?,
                             record: record.slice(EPOCH_BYTES..),
                         })
                     }
                     // The session was evicted, and a touch takes it out of the index.
                     _ => {
-                        let key = user.session(&position.id);
-                        self.run("list", &scripts::TOUCH, &key, false).await?
+                        self.run("list", &scripts::TOUCH, &user.session(&position.id), false)
+                            .await?
                     }
                 }
+                after = Some(position);
             }
             if is_last_page {
                 break;
             }
-            after = Some(last);
         }
         Ok(listed)
     }
@@ -163,7 +159,7 @@ impl RedisStore {
 }
 
 /// The stored record starts with the epoch that wrote it.
-const EPOCH_BYTES: usize = size_of::<OpId>();
+pub(super) const EPOCH_BYTES: usize = size_of::<OpId>();
 
 fn record_of(head: &Head, reply: Value) -> Option<Bytes> {
     let stored = bytes_of(reply)?;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::writes::{REWRITE_LAYOUT, WRITE_LAYOUT};
+use super::writes::{FLAG_STAYS, REWRITE_LAYOUT, WRITE_LAYOUT};
 use crate::model::{Duties, FORMAT, HAS_ID, Head, LONGEST_RECEIPT, OpId, STAMP_BYTES, Seq};
 
 /// A stored receipt starts with the time at which it lapses.
@@ -34,6 +34,12 @@ script!(RANK, "user", "session", "rank");
 script!(LOCATE, "user", "session", "locate");
 script!(ATTACH, "user", "session", "attach");
 script!(ANNOUNCE, "user", "session", "announce");
+script!(MARK, "user", "session", "mark");
+script!(CLOCK, "clock");
+script!(DESCRIBE, "describe");
+script!(SCHEDULE, "agenda", "schedule");
+script!(TAKE_DUE, "agenda", "take_due");
+script!(FINISH, "agenda", "finish");
 script!(CLAIM, "user", "session", "claim");
 
 /// Puts its value in place of each `${NAME}`. In Lua the head's `life.seconds` is `life_seconds`.
@@ -57,6 +63,7 @@ fn with_constants(source: &str) -> String {
         ("ANY_OP", r"\0".repeat(op)),
         ("STAMP", format!("I{seq}c{op}I{}", STAMP_BYTES - seq - op)),
         ("STAMP_BYTES", STAMP_BYTES.to_string()),
+        ("FLAG_STAYS", FLAG_STAYS.to_string()),
         ("HAS_ID", HAS_ID.to_string()),
         ("IN_TRANSIT", Duties::IN_TRANSIT.to_string()),
         ("LAPSE_BYTES", LAPSE_BYTES.to_string()),

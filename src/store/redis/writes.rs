@@ -8,22 +8,31 @@ use super::reads::bytes_of;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
 use crate::model::{Head, Image, LogKey, OpId, Receipt, Rewrite, Write, Written, pack};
+use crate::store::Copying;
 
 /// Of the fixed fields, which share one argument because that costs Redis less than many.
-pub const WRITE_LAYOUT: &str = "c8I7I7c8c8I4i7i7i7I4I7I1I1I1I1I1";
+pub const WRITE_LAYOUT: &str = "c8I7I7c8c8I4i7i7i7I4I7I1I1I1I1I1I1I1I6";
+/// For the `archived` flag, beside 0 and 1.
+pub const FLAG_STAYS: u64 = 2;
 pub const REWRITE_LAYOUT: &str = "I4I2I1I4I4I4I4I4";
 
 impl RedisStore {
     pub(super) async fn apply(&self, key: &LogKey, write: &Write) -> Result<Written> {
         self.require_migrated()?;
         let keys = Keys::of_session(&self.prefix, key);
-        let fixed = fixed_fields(write, self.now());
         let replaced = write.rewrite.iter().flat_map(|rewrite| &rewrite.replace);
         let bytes = (write.append.iter().map(|draft| draft.bytes.len()))
             .chain(replaced.map(|entry| entry.record().len()))
             .sum();
         let call = |sending| {
             let mut call = keys.session_call(&scripts::WRITE, sending);
+            // Asked again for each attempt, since the one before may have lost the connection.
+            let trusted_since = if write.needs_check {
+                self.trusted_since()
+            } else {
+                0
+            };
+            let fixed = fixed_fields(write, self.link.clock.now(), trusted_since);
             call.arg(&fixed[..]).arg(write.op.micros).arg(&*key.id);
             if let Some(receipt) = &write.receipt {
                 call.arg(receipt_arguments(receipt));
@@ -60,8 +69,7 @@ impl RedisStore {
             let bytes = elements.iter().map(|element| element.len()).sum();
             let is_last = chunks.peek().is_none();
             let call = |sending| {
-                let mut call =
-                    keys.staging_call(&scripts::PUBLISH, sending, Some(image.head.epoch));
+                let mut call = keys.staging_call(&scripts::PUBLISH, sending, image.op);
                 call.arg(staged).arg(if is_last { &head[..] } else { &[] });
                 call.arg(overwrite).arg(&*key.id);
                 call.arg(receipt.map(receipt_arguments).unwrap_or_default());
@@ -87,7 +95,7 @@ pub(super) fn receipt_arguments(receipt: &Receipt) -> (&[u8], &[u8], u64) {
     (&receipt.name, &receipt.value, life)
 }
 
-fn fixed_fields(write: &Write, now: u64) -> Vec<u8> {
+fn fixed_fields(write: &Write, now: u64, trusted_since: u64) -> Vec<u8> {
     let growth = write.growth();
     let fields = [
         write.op.id.0,
@@ -106,6 +114,9 @@ fn fixed_fields(write: &Write, now: u64) -> Vec<u8> {
         write.append.iter().any(|it| it.given_id().is_some()).into(),
         write.moves_version().into(),
         write.background.into(),
+        write.moves_activity().into(),
+        write.sets_archived().map_or(FLAG_STAYS, u64::from),
+        trusted_since,
     ];
     pack(WRITE_LAYOUT, &fields)
 }
@@ -145,6 +156,7 @@ fn decode_written(reply: Value, version: OpId) -> Result<Written> {
             last_seq: parse(detail)?,
         },
         b"missing" => Written::Missing,
+        b"unchecked" => Written::Unchecked,
         b"conflict" => Written::Conflict,
         b"known" => Written::KnownId,
         b"full" => Written::Full,

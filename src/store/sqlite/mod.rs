@@ -1,5 +1,6 @@
 //! The embedded store: SQLite in WAL mode, in a file or in memory.
 
+mod copying;
 mod recent;
 mod rows;
 mod sweep;
@@ -18,17 +19,22 @@ use super::{Changes, Claim, Scope, Store, Tail, TailRead};
 use crate::error::{Error, Result};
 use crate::migrate::Migrate;
 use crate::model::{
-    Entry, Guard, Head, HeldReceipt, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey,
-    Write, Written, now_ms,
+    Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
+    Written, now_ms,
 };
 use crate::sqlite::{Access, Database};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1_tables.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("migrations/1_tables.sql"),
+    include_str!("migrations/2_agenda.sql"),
+];
 
 pub struct SqliteStore {
     database: Database,
     recent: Arc<Recent>,
+    /// The file may have been put back from a backup at any time before this one.
+    started_at: u64,
 }
 
 impl SqliteStore {
@@ -36,7 +42,11 @@ impl SqliteStore {
         (database.migrate("store", &MIGRATIONS.map(String::from))).await?;
         (database.run("start", Access::Write, writes::retire_staged)).await?;
         let recent = Arc::new(Recent::new());
-        let store = Arc::new(Self { database, recent });
+        let store = Arc::new(Self {
+            database,
+            recent,
+            started_at: now_ms(),
+        });
         tokio::spawn(keep_sweeping(Arc::downgrade(&store)));
         Ok(store)
     }
@@ -158,7 +168,8 @@ impl Store for SqliteStore {
 
     async fn write(&self, key: &LogKey, write: Write) -> Result<Written> {
         let (then, key) = (self.on_written(key), key.clone());
-        let work = move |db: &Connection| writes::apply(db, &key, &write);
+        let trusted_since = self.started_at;
+        let work = move |db: &Connection| writes::apply(db, &key, &write, trusted_since);
         self.database
             .run_then("write", Access::Write, work, then)
             .await
@@ -224,11 +235,12 @@ impl Store for SqliteStore {
     async fn list(
         &self,
         user: &UserKey,
+        archived: Option<bool>,
         after: Option<&Position>,
         limit: u32,
     ) -> Result<Vec<Listed>> {
         let (user, after) = (user.clone(), after.cloned());
-        let read = move |db: &Connection| rows::list(db, &user, after.as_ref(), limit);
+        let read = move |db: &Connection| rows::list(db, &user, archived, after.as_ref(), limit);
         self.database.run("list", Access::Read, read).await
     }
 
@@ -243,7 +255,7 @@ impl Store for SqliteStore {
             _ => Access::Write,
         };
         let user = match scope {
-            Scope::User(user) => user.clone(),
+            Scope::User(user) | Scope::Absent(user) => user.clone(),
             Scope::Session(key) => key.user.clone(),
         };
         let claim = move |db: &Connection, session: i64| {
@@ -254,7 +266,9 @@ impl Store for SqliteStore {
             Ok(held)
         };
         match scope {
-            Scope::User(_) => (self.database.run("claim", access, move |db| claim(db, 0))).await,
+            Scope::User(_) | Scope::Absent(_) => {
+                (self.database.run("claim", access, move |db| claim(db, 0))).await
+            }
             Scope::Session(key) => {
                 let held = self.with_row("claim", access, key, move |db, row| claim(db, row.id));
                 held.await?.ok_or(Error::SessionNotFound)
@@ -292,13 +306,6 @@ impl Store for SqliteStore {
     async fn announce(&self, key: &LogKey) -> Result<()> {
         self.recent.announce(key);
         Ok(())
-    }
-
-    async fn receipts(&self, key: &LogKey) -> Result<Vec<HeldReceipt>> {
-        let user = key.user.clone();
-        let read = move |db: &Connection, row: Row| rows::receipts(db, &user, row.id);
-        let found = self.with_row("receipts", Access::Read, key, read).await?;
-        Ok(found.unwrap_or_default())
     }
 
     async fn erase(&self, user: &UserKey) -> Result<()> {

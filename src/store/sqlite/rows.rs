@@ -106,23 +106,39 @@ pub fn held(
 pub fn list(
     db: &Connection,
     user: &UserKey,
+    archived: Option<bool>,
     after: Option<&Position>,
     limit: u32,
 ) -> Result<Vec<Listed>> {
-    let mut query = db.prepare_cached(
+    // SQLite uses the partial index only if the statement itself names the value.
+    let flag = archived.map(|flag| format!("AND archived = {}", u8::from(flag)));
+    let mut query = db.prepare_cached(&format!(
         "SELECT name, head, record FROM sessions JOIN records ON records.session = sessions.id
          WHERE owner = ? AND (listed_at, name) < (?, ?) AND (expires_at IS NULL OR expires_at >= ?)
-         ORDER BY listed_at DESC, name DESC",
-    )?;
+         {} ORDER BY listed_at DESC, name DESC",
+        flag.unwrap_or_default()
+    ))?;
     let (before, name) = after.map_or((i64::MAX, ""), |after| (after.active_at as i64, &after.id));
     let values = params![owner(user), before, name, now_ms() as i64];
     let rows = query.query_map(values, |row| row.try_into())?;
-    let listed =
-        |(id, head, record): (_, Vec<u8>, Vec<u8>)| Listed::decode(id, &head, record.into());
-    rows.take(limit as usize).map(|row| listed(row?)).collect()
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for row in rows.take(limit as usize) {
+        let (id, head, record): (_, Vec<u8>, Vec<u8>) = row?;
+        bytes += record.len();
+        page.push(Listed::decode(id, &head, record.into())?);
+        if bytes >= Listed::PAGE_BYTES {
+            break;
+        }
+    }
+    Ok(page)
 }
 
-pub fn receipts(db: &Connection, user: &UserKey, session: i64) -> Result<Vec<HeldReceipt>> {
+pub fn receipts(
+    db: &Connection,
+    user: &UserKey,
+    session: i64,
+    limit: u32,
+) -> Result<Vec<HeldReceipt>> {
     let sql = "SELECT name, value, expires_at FROM receipts WHERE owner = ? AND session = ?";
     let mut statement = db.prepare_cached(sql)?;
     let receipts = statement.query_and_then(params![owner(user), session], |row| {
@@ -132,5 +148,5 @@ pub fn receipts(db: &Connection, user: &UserKey, session: i64) -> Result<Vec<Hel
             lapses_at: row.get::<_, i64>(2)? as u64,
         })
     });
-    receipts?.collect()
+    receipts?.take(limit as usize).collect()
 }

@@ -5,13 +5,13 @@ use rusqlite::{Connection, params};
 use super::rows::{self, Row, execute, owner, slot};
 use crate::error::Result;
 use crate::model::{
-    Entry, Head, Image, LogKey, Receipt, Rewrite, Seq, UserKey, Write, Written, now_ms,
+    Entry, Head, Image, LogKey, Receipt, Rewrite, Seq, UserKey, Write, Written, now_micros, now_ms,
 };
 
 /// How long a staged session may wait for its next chunk before the sweep takes it.
 const STAGING_MS: u64 = 600_000;
 
-pub fn apply(db: &Connection, key: &LogKey, write: &Write) -> Result<Written> {
+pub fn apply(db: &Connection, key: &LogKey, write: &Write, trusted_since: u64) -> Result<Written> {
     let Some(row) = rows::find(db, key)? else {
         return Ok(Written::Missing);
     };
@@ -20,7 +20,7 @@ pub fn apply(db: &Connection, key: &LogKey, write: &Write) -> Result<Written> {
     let taken = ids.filter_map(|id| rows::seq_of(db, row.id, id).transpose());
     let taken = taken.collect::<Result<Vec<_>>>()?;
     let held = rows::held(db, &key.user, row.id, receipt)?;
-    let written = row.head.apply(write, now_ms(), held, &taken);
+    let written = row.head.apply(write, now_ms(), trusted_since, held, &taken);
     if let Written::Applied { head, .. } = written {
         (write.rewrite.iter()).try_for_each(|rewrite| apply_rewrite(db, &row, rewrite))?;
         insert_entries(db, row.id, &Vec::from_iter(write.appended(&head)))?;
@@ -85,6 +85,13 @@ pub fn store_head(db: &Connection, key: &LogKey, row: &Row, head: &Head) -> Resu
         let sql = "UPDATE sessions SET expires_at = ? WHERE id = ?";
         execute(db, sql, params![head.expiry().map(|at| at as i64), row.id])?;
     }
+    if head.archived != row.head.archived {
+        execute(
+            db,
+            "UPDATE sessions SET archived = ? WHERE id = ?",
+            params![head.archived, row.id],
+        )?;
+    }
     Ok(())
 }
 
@@ -118,10 +125,21 @@ pub fn publish(
     replaced.map(|session| retire(db, session)).transpose()?;
     let (mut head, follows) = (image.head, image.head.version);
     head.slide(now_ms());
+    if head.copy_number == 0 {
+        head.born_at = head.born_at.max(now_micros());
+    }
     let listed_at = key.is_listed().then_some(head.active_at as i64);
     let expiry = head.expiry().map(|at| at as i64);
-    let sql = "UPDATE sessions SET name = ?, head = ?, listed_at = ?, expires_at = ? WHERE id = ?";
-    let values = params![&*key.id, head.encode(), listed_at, expiry, id];
+    let sql = "UPDATE sessions SET name = ?, head = ?, listed_at = ?, expires_at = ?, archived = ?
+               WHERE id = ?";
+    let values = params![
+        &*key.id,
+        head.encode(),
+        listed_at,
+        expiry,
+        head.archived,
+        id
+    ];
     execute(db, sql, values)?;
     store_record(db, id, &image.record)?;
     keep_outcome(db, key, &Row { id, head }, receipt)?;

@@ -6,6 +6,6 @@ local h = is_reachable() and load_head()
 if h and ((ARGV[2] ~= ANY and ARGV[2] ~= h.epoch) or (ARGV[3] ~= ANY and ARGV[3] ~= h.version)) then
   return -1
 end
-remove_session(h and in_transit(h.duties))
+remove_session(ARGV[3] ~= ANY)
 announce(ARGV[4])
 return h and 1 or 0

@@ -42,6 +42,10 @@ if h.has_given_ids == 1 and call('EXISTS', STAGED_AUX) == 1 then
 else
   call('UNLINK', STAGED_AUX)
 end
+if h.copy_number == 0 then
+  local time = call('TIME')
+  h.born_at = math.max(h.born_at, time[1] * 1000000 + time[2])
+end
 slide(h, now)
 local head = encode_head(h)
 call('RPUSH', LOG, head)

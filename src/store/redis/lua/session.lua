@@ -34,11 +34,6 @@ local function announce(id)
   call('XADD', FEED, 'NOMKSTREAM', 'MAXLEN', '~', '1000', '*', 's', id)
 end
 
--- See `Transit` in record.rs.
-local function in_transit(duties)
-  return bit.band(duties, ${IN_TRANSIT}) ~= 0
-end
-
 -- If the session `lives_on` in the archive, the user's receipts stay: its create may be sent again.
 local function remove_session(lives_on)
   call('UNLINK', LOG, AUX, RECEIPTS)

@@ -7,7 +7,7 @@
 -- then     the drafts
 -- Reply    {outcome, head, detail}
 local op, micros, now, epoch, version, drafts, more, more_tokens, more_bytes, max_count, max_bytes,
-  has_receipt, has_rewrite, has_ids, moves_version, background =
+  has_receipt, has_rewrite, has_ids, moves_version, background, moves_activity, archived, trusted_since =
   struct.unpack('>${WRITE_LAYOUT}', ARGV[2])
 local ANY, first_draft, at = '${ANY_OP}', #ARGV - drafts + 1, 5
 
@@ -29,8 +29,10 @@ elseif micros <= h.written_at then
   end
 end
 
--- A session in transit takes only the writes that finish its move, which name its epoch.
-local moving = in_transit(h.duties)
+if h.checked_at < trusted_since then return { 'unchecked' } end
+
+-- A session that format 1 left in transit takes only writes that name its epoch.
+local moving = bit.band(h.duties, ${IN_TRANSIT}) ~= 0
 if ((epoch ~= ANY or moving) and epoch ~= h.epoch) or (version ~= ANY and version ~= h.version) then
   return { 'conflict' }
 end
@@ -39,7 +41,7 @@ local ttl, grace, duties, replacements, first, last, removed, removed_ids
 if has_rewrite == 1 then
   ttl, grace, duties, replacements, first, last, removed, removed_ids =
     struct.unpack('>${REWRITE_LAYOUT}', ARGV[at])
-  if drafts == 0 and replacements == 0 and (removed > 0 or moving or in_transit(duties)) then
+  if drafts == 0 and replacements == 0 and (removed > 0 or moving or archived == 1) then
     allow_when_full()
   end
 end
@@ -58,7 +60,7 @@ if (more > 0 and h.count + more > max_count) or (more_bytes > 0 and h.bytes + mo
 end
 
 -- From here on the first write is one that Redis refuses at maxmemory.
-local moved = ID ~= '' and moves_version == 1 and call('ZADD', ACTIVE, 'XX', 'GT', 'CH', ARGV[3], ID) == 1
+local moved = ID ~= '' and moves_activity == 1 and call('ZADD', ACTIVE, 'XX', 'GT', 'CH', ARGV[3], ID) == 1
 if not moved and not is_reachable() then
   remove_session()
   return { 'missing' }
@@ -116,10 +118,9 @@ for draft = 1, drafts do
 end
 h.count, h.last_seq = h.count + more, h.last_seq + drafts
 h.tokens, h.bytes = h.tokens + more_tokens, h.bytes + more_bytes
-if moves_version == 1 then
-  h.version = op
-  if micros > h.active_at then h.active_at = micros end
-end
+if moves_version == 1 then h.version = op end
+if moves_activity == 1 and micros > h.active_at then h.active_at = micros end
+if archived ~= ${FLAG_STAYS} then h.archived = archived end
 
 -- The first new entry takes the head's place, and the head goes back on at the end.
 if drafts > 0 then call('LSET', LOG, '-1', records[1]) end
