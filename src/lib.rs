@@ -18,7 +18,7 @@
 //! - [`message`]: what a message is, in each provider's shape
 //! - [`logging`], [`limits`]: the log's lines; the limits on input
 //! - [`model`]: ids, entries, records and heads: what is stored, and the rules of a write
-//! - [`json`], [`metrics`], [`retry`], [`cpu`]: small tools that know nothing of chats
+//! - [`json`], [`metrics`], [`retry`], [`cpu`], [`shares`]: small tools that know nothing of chats
 //! - [`error`]: the one error type
 
 pub mod api;
@@ -44,6 +44,7 @@ pub mod run;
 #[cfg(test)]
 mod samples;
 pub mod search;
+pub mod shares;
 pub mod sqlite;
 pub mod store;
 pub mod transfer;

@@ -1,5 +1,6 @@
 //! Who may call, and as which tenant.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
@@ -53,6 +54,11 @@ fn api_keys<'de, D: Deserializer<'de>>(setting: D) -> Result<Vec<ApiKey>, D::Err
 }
 
 impl Auth {
+    pub fn tenant_count(&self) -> usize {
+        let tenants: HashSet<_> = self.keys.iter().map(|key| &key.tenant.0).collect();
+        tenants.len().max(1)
+    }
+
     /// The caller's tenant, or `None` on a page that needs no key. A route is closed unless it is
     /// named here.
     pub fn admit(&self, path: &str, headers: &HeaderMap) -> Result<Option<Tenant>> {
