@@ -9,28 +9,42 @@ async fn tls_follows_sslmode() {
     let postgres = PostgresServer::with_tls(Some(&certificates));
     let ([ca, ..], [other_ca, ..]) = (certificates.files(), strangers.files());
     let (backend, url) = (Backend::memory(), postgres.url());
-    for query in [
-        format!("sslmode=verify-full&sslrootcert={ca}"),
-        "sslmode=require".into(),
-        String::new(),
+    // The certificate is not for this name.
+    let by_name = url.replace("127.0.0.1", "localhost");
+    let misnamed = format!("{by_name}?hostaddr=127.0.0.1");
+    for url in [
+        format!("{url}?sslmode=verify-full&sslrootcert={ca}"),
+        format!("{misnamed}&sslmode=verify-ca&sslrootcert={ca}"),
+        format!("{misnamed}&sslmode=require&sslrootcert={ca}"),
+        format!("{url}?sslmode=require"),
+        url.clone(),
     ] {
-        let service = backend.start_with(&[("ARCHIVE__URL", &format!("{url}?{query}"))]);
+        let service = backend.start_with(&[("ARCHIVE__URL", &url)]);
         service
-            .put(MESSAGES, json!({"messages": [user(&query)]}))
+            .put(MESSAGES, json!({"messages": [user(&url)]}))
             .await
             .ok();
         service.post(ARCHIVE, "").await.ok();
-        assert_eq!(service.contents(CHAT).await, json!([query]));
+        assert_eq!(service.contents(CHAT).await, json!([url]));
     }
-    let by_name = url.replace("127.0.0.1", "localhost");
     for (url, cause) in [
+        (format!("{url}?sslmode=verify-ca"), "certificate"),
+        (
+            format!("{url}?sslmode=verify-ca&sslrootcert={other_ca}"),
+            "certificate",
+        ),
+        (
+            format!("{url}?sslmode=require&sslrootcert={other_ca}"),
+            "certificate",
+        ),
+        (format!("{misnamed}&sslrootcert={ca}"), "certificate"),
         (format!("{url}?sslmode=verify-full"), "certificate"),
         (
             format!("{url}?sslmode=verify-full&sslrootcert={other_ca}"),
             "certificate",
         ),
         (
-            format!("{by_name}?hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert={ca}"),
+            format!("{misnamed}&sslmode=verify-full&sslrootcert={ca}"),
             "certificate",
         ),
         (format!("{url}?sslrootcert=absent.pem"), "absent.pem"),
