@@ -37,6 +37,8 @@ pub fn start(config: &Settings) -> Result<()> {
         .map_err(|error| Error::invalid(format!("log.level: {error}")))?;
     let lines = tracing_subscriber::fmt().with_env_filter(filter);
     let lines = lines.with_writer(std::io::stderr).with_ansi(false);
+    // Reporting a failed line would panic when standard error is a terminal that has closed.
+    let lines = lines.log_internal_errors(false);
     match config.format {
         Format::Json => lines.json().flatten_event(true).init(),
         Format::Text => lines.init(),

@@ -108,6 +108,8 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     // By default a file size limit kills the process. Once handled, it fails the write instead.
     drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+    // So does a hang-up, which log rotation and closed terminals send. There is nothing to reload.
+    drop(signal(SignalKind::hangup())?);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {

@@ -5,7 +5,9 @@ mod disk_space;
 mod scrub;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -31,6 +33,22 @@ const SETTINGS: &str = "
 
 /// A transaction that has run this long commits, so that long jobs don't hold up the others.
 const LONGEST_BATCH: Duration = Duration::from_millis(10);
+/// How long another program's lock on the file is waited for.
+const LOCK_WAIT: Duration = Duration::from_secs(5);
+
+static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
+
+/// Fails once the thread of any database has panicked. What it kept in memory may no longer match
+/// the file, so only a restart is safe.
+pub fn check_threads() -> Result<()> {
+    (!HAS_PANICKED.load(Relaxed))
+        .then_some(())
+        .ok_or_else(stopped)
+}
+
+fn stopped() -> Error {
+    Error::Unavailable("the database has stopped, and the service needs a restart".into())
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -106,7 +124,8 @@ impl Database {
             .name("sqlite".into())
             .spawn(move || {
                 let (lock, file) = files.unzip();
-                serve(&Open { connection, file }, &queue);
+                let work = AssertUnwindSafe(|| serve(&Open { connection, file }, &queue));
+                HAS_PANICKED.fetch_or(catch_unwind(work).is_err(), Relaxed);
                 drop(lock);
             });
         Ok(Self(Arc::new(Worker {
@@ -121,15 +140,30 @@ impl Database {
         let Some(file) = &self.0.to_scrub else {
             return Ok(());
         };
-        self.run("scrub", Access::Read, scrub::empty_log).await?;
+        self.scrub_step(scrub::empty_log).await?;
         for offset in (0..).map(|step| step * scrub::STEP_BYTES) {
             let file = file.clone();
             let step = move |db: &Connection| scrub::wipe(db, &file, offset);
-            if !self.run("scrub", Access::Read, step).await? {
+            if !self.scrub_step(step).await? {
                 break;
             }
         }
-        self.run("scrub", Access::Read, scrub::empty_log).await
+        self.scrub_step(scrub::empty_log).await
+    }
+
+    /// Waits for other programs here, rather than on the database's thread.
+    async fn scrub_step<T: Send + 'static>(
+        &self,
+        step: impl Fn(&Connection) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            match self.run("scrub", Access::Read, step.clone()).await {
+                Err(Error::Busy(_)) if started.elapsed() < LOCK_WAIT => {}
+                outcome => return outcome,
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     /// Runs `work` on the database's thread. A write's may run twice, after a rollback.
@@ -165,8 +199,7 @@ impl Database {
         });
         // If the thread is gone, so is `reply`, and that is reported below.
         let _ = self.0.jobs.as_ref().map(|jobs| jobs.send((access, job)));
-        let stopped = || Err(Error::Unavailable("the database has stopped".into()));
-        let outcome = answer.await.unwrap_or_else(|_| stopped());
+        let outcome = answer.await.unwrap_or_else(|_| Err(stopped()));
         METRICS.store_call(operation, started, &outcome);
         outcome
     }
@@ -231,7 +264,7 @@ fn connect(path: Option<&str>) -> Result<Connection> {
     let started = Instant::now();
     while let Err(error) = connection.execute_batch(SETTINGS) {
         let is_busy = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
-        if !is_busy || started.elapsed() > Duration::from_secs(5) {
+        if !is_busy || started.elapsed() > LOCK_WAIT {
             return Err(error.into());
         }
         std::thread::sleep(Duration::from_millis(10));

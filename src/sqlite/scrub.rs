@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
@@ -13,9 +14,13 @@ use crate::error::{Error, Result};
 /// Takes a millisecond or two to look through, and is a multiple of every page size.
 pub const STEP_BYTES: u64 = 2 << 20;
 
-/// Moves the log's pages into the file, and cuts the log to nothing.
+/// Moves the log's pages into the file, and cuts the log to nothing. It hardly waits for another
+/// program's read, such as a backup's, since every request would wait with it.
 pub fn empty_log(db: &Connection) -> Result<()> {
-    let blocked: bool = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    db.busy_timeout(Duration::from_millis(2))?;
+    let blocked = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    db.busy_timeout(super::LOCK_WAIT)?;
+    let blocked: bool = blocked?;
     (!blocked).then_some(()).ok_or(Error::Busy(
         "the rows are deleted, but another program's read keeps their text in the database's log",
     ))

@@ -141,3 +141,40 @@ async fn erase_counts_what_it_removes(backend: &Backend) {
         .await
         .problem(400, "invalid_request");
 }
+
+#[tokio::test]
+async fn an_erase_that_waits_for_a_backup_holds_up_no_other_request() {
+    let backend = Backend::sqlite();
+    let service = backend.start();
+    service
+        .create_chat(json!({"messages": [user(ERASED)]}))
+        .await;
+    // `VACUUM INTO` holds just such a read.
+    let backup = rusqlite::Connection::open(backend.database_file()).unwrap();
+    backup
+        .execute_batch("BEGIN; CREATE TEMP TABLE seen AS SELECT * FROM sqlite_schema")
+        .unwrap();
+    let others = async {
+        eventually("the rows are deleted", async || {
+            service.get(CHAT).await.status == 404
+        })
+        .await;
+        for _ in 0..3 {
+            pause(50).await;
+            service
+                .post("/v1/users/grace/sessions", "")
+                .await
+                .expect(201);
+        }
+        backup.execute_batch("COMMIT").unwrap();
+    };
+    // The erase succeeds only if the others were served while it waited.
+    tokio::join!(service.delete("/v1/users/ada"), others).0.ok();
+    assert!(
+        memmem::find(
+            &std::fs::read(backend.database_file()).unwrap(),
+            ERASED.as_bytes()
+        )
+        .is_none()
+    );
+}

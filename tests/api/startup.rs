@@ -84,3 +84,13 @@ async fn redis_in_a_newer_format_is_refused() {
     redis.call::<()>(&["SET", "p:format", "3"]);
     assert!(refusal(backend.command(&prefix)).contains("newer threadkeep"));
 }
+
+#[tokio::test]
+async fn a_hang_up_changes_nothing() {
+    let backend = Backend::memory();
+    let mut service = backend.start();
+    service.signal("HUP");
+    pause(100).await;
+    service.get("/readyz").await.ok();
+    assert!(service.process.try_wait().unwrap().is_none());
+}
