@@ -20,6 +20,7 @@ install_from_apt() {
   missing initdb && packages+=(postgresql)
   missing chromium && packages+=(chromium)
   missing openssl && packages+=(openssl)
+  missing faketime && packages+=(faketime)
   missing curl && packages+=(curl)
   python3 -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
   [ ${#packages[@]} = 0 ] && return

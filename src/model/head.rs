@@ -21,7 +21,7 @@ pub struct Head {
     pub last_seq: Seq,
     pub tokens: u64,
     pub bytes: u64,
-    /// The latest stamp's time in microseconds. Stamps never go back, whatever the clocks do.
+    /// The latest stamp's time in microseconds. Stamps go back only from a time that is far ahead.
     pub written_at: u64,
     /// `lastActiveAt` in microseconds, which keeps a list in the order of the writes.
     pub active_at: u64,

@@ -18,7 +18,7 @@ pub use self::entry::{
 pub use self::head::{FORMAT, Head, Life, check_format, pack};
 pub use self::ids::{LogKey, LogKind, UserKey, check_id, minted_only};
 pub use self::memory::{LogMetadata, Memory};
-pub use self::op::{Op, OpId, now_micros, now_ms};
+pub use self::op::{MOST_AHEAD_MICROS, Op, OpId, now_micros, now_ms};
 pub use self::page::{Listed, Position, Side};
 pub use self::record::{
     Dropped, Duties, EditMark, HeldReceipt, Overflow, Record, Summary, Title, TitleSource, Transit,

@@ -5,6 +5,18 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+/// A time that is further ahead than this came from a wrong clock, and later times do not follow it.
+pub const MOST_AHEAD_MICROS: u64 = 10_000_000;
+
+/// The later of the two, unless `last` is too far ahead to be believed.
+pub(super) fn not_before(last: u64, now: u64) -> u64 {
+    if last > now + MOST_AHEAD_MICROS {
+        now
+    } else {
+        now.max(last)
+    }
+}
+
 /// Names one write among all that any replica makes. Versions, revisions and minted message ids
 /// are made from these, which is why none of them repeats, even after a failover loses writes.
 #[derive(
@@ -38,7 +50,7 @@ impl fmt::Display for OpId {
 #[derive(Clone, Copy, Debug)]
 pub struct Op {
     pub id: OpId,
-    /// Unix microseconds, strictly increasing within the process.
+    /// Unix microseconds, strictly increasing within the process unless its clock is set far back.
     pub micros: u64,
 }
 
@@ -49,11 +61,12 @@ impl Op {
             high ^ low
         });
         static LAST: AtomicU64 = AtomicU64::new(0);
+        static COUNT: AtomicU64 = AtomicU64::new(0);
         let now = now_micros();
-        let micros = LAST.update(Relaxed, Relaxed, |last| now.max(last + 1));
-        let micros = now.max(micros + 1);
-        // Multiplying by an odd number is a bijection: ids are as distinct as the times are.
-        let id = OpId((micros ^ *SEED).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let after = |last| not_before(last + 1, now);
+        let micros = after(LAST.update(Relaxed, Relaxed, after));
+        // Multiplying by an odd number is a bijection, so no id repeats, whatever the clock does.
+        let id = OpId((COUNT.fetch_add(1, Relaxed) ^ *SEED).wrapping_mul(0x9E37_79B9_7F4A_7C15));
         Self { id, micros }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::op::not_before;
 use super::{Draft, Duties, Entry, Head, Life, Op, OpId, Seq, Stamp};
 
 /// No receipt outlives this.
@@ -164,7 +165,7 @@ impl Head {
         }
         head.has_given_ids &= removal.is_none_or(|gone| gone.count != self.count);
         head.has_given_ids |= write.append.iter().any(|draft| draft.given_id().is_some());
-        head.written_at = head.written_at.max(write.op.micros);
+        head.written_at = not_before(head.written_at, write.op.micros);
         head.last_seq += write.append.len() as Seq;
         head.count = head.count.saturating_add_signed(growth.count as i32);
         head.tokens = head.tokens.saturating_add_signed(growth.tokens);
@@ -352,7 +353,7 @@ mod tests {
     }
 
     #[test]
-    fn an_append_keeps_the_epoch_and_its_stamps_never_go_back() {
+    fn an_append_keeps_the_epoch_and_its_stamps_do_not_follow_a_clock_that_lags() {
         let new = applied(&append(2));
         assert_eq!(
             (new.epoch, new.version, new.count, new.tokens),

@@ -99,6 +99,7 @@ impl Expected {
         let (append, mut op) = (Vec::from_iter(new), Op::begin());
         // Replicas' clocks differ.
         op.micros -= random.u64(..50_000);
+        op.micros += u64::from(random.u8(..10) == 0) * 3_600_000_000;
         let receipt = (random.u8(..4) == 0).then(|| Receipt {
             name: vec![random.u8(..20)],
             value: vec![random.u8(..)],

@@ -66,6 +66,10 @@ fn with_constants(source: &str) -> String {
         ("FLAG_STAYS", FLAG_STAYS.to_string()),
         ("HAS_ID", HAS_ID.to_string()),
         ("IN_TRANSIT", Duties::IN_TRANSIT.to_string()),
+        (
+            "MOST_AHEAD_MICROS",
+            crate::model::MOST_AHEAD_MICROS.to_string(),
+        ),
         ("LAPSE_BYTES", LAPSE_BYTES.to_string()),
         (
             "LONGEST_RECEIPT_MS",

@@ -19,9 +19,11 @@ if has_receipt == 1 then
   receipt, at = at, at + 3
   local value = live_receipt(RECEIPTS, ARGV[receipt], now)
   if value and is_reachable() then return { 'repeated', encode_head(h), value } end
-elseif micros <= h.written_at then
-  -- A client re-sends after a lost reply. Stamps never go back, so if this append is stored, it is
-  -- among the entries stamped at its time or later: nearly always none.
+elseif micros <= math.max(h.written_at, h.active_at) then
+  -- A client re-sends after a lost reply. If this append is stored, it is among the newest entries stamped
+  -- at its time or later, which are nearly always none, or it got a receipt when the stamps went back.
+  local noted = live_receipt(RECEIPTS, 'w' .. op, 0)
+  if noted then return { 'resent', encode_head(h), tonumber(noted) } end
   for position = h.count, 1, -1 do
     local seq, by, stamped = struct.unpack('>${STAMP}', call('LINDEX', LOG, position))
     if stamped < micros then break end
@@ -64,6 +66,18 @@ local moved = ID ~= '' and moves_activity == 1 and call('ZADD', ACTIVE, 'XX', 'G
 if not moved and not is_reachable() then
   remove_session()
   return { 'missing' }
+end
+
+-- Stamps go back from a time that is far ahead, which hides the appends stamped since `micros` from the search above.
+if h.written_at > micros + ${MOST_AHEAD_MICROS} then
+  local later
+  for position = h.count, 1, -1 do
+    local seq, by, stamped = struct.unpack('>${STAMP}', call('LINDEX', LOG, position))
+    if stamped <= micros then break end
+    if by ~= later then keep_receipt(RECEIPTS, 'w' .. by, seq, now, ${LONGEST_RECEIPT_MS}, h.expires_at) end
+    later = by
+  end
+  h.written_at = micros
 end
 
 local new_life
