@@ -18,6 +18,7 @@
 //! - [`message`]: what a message is, in each provider's shape
 //! - [`logging`], [`limits`]: the log's lines; the limits on input
 //! - [`model`]: ids, entries, records and heads: what is stored, and the rules of a write
+//! - [`pace`]: ends a stalled upload that others are waiting behind
 //! - [`json`], [`metrics`], [`retry`], [`cpu`], [`shares`]: small tools that know nothing of chats
 //! - [`error`]: the one error type
 
@@ -39,6 +40,7 @@ pub mod message;
 pub mod metrics;
 pub mod migrate;
 pub mod model;
+pub mod pace;
 pub mod retry;
 pub mod run;
 #[cfg(test)]

@@ -92,7 +92,12 @@ async fn assemble(config: Config) -> Result<App> {
     });
     let jobs = Jobs::start(logs.clone(), windows, model, embedder, &config.archive);
     Ok(App {
-        transfer: Transfer::new(logs.clone(), sessions.clone(), memories.clone()),
+        transfer: Transfer::new(
+            logs.clone(),
+            sessions.clone(),
+            memories.clone(),
+            config.auth.tenant_count(),
+        ),
         users: Users {
             logs: logs.clone(),
             memories: memories.clone(),

@@ -28,6 +28,11 @@ impl Shares {
         Self::with_cap(total, total.div_ceil(tenants.clamp(1, 2)))
     }
 
+    /// No total: each tenant may hold `cap`, whatever the others hold.
+    pub fn for_each_tenant(cap: usize) -> Self {
+        Self::with_cap(usize::MAX, cap)
+    }
+
     fn with_cap(total: usize, cap: usize) -> Self {
         Self(Arc::new(Mutex::new(Ledger {
             free: total,

@@ -7,10 +7,10 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
 use bytes::Bytes;
-use http_body_util::BodyExt;
+use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
 
 use super::App;
 use super::access::Tenant;
@@ -19,6 +19,8 @@ use crate::error::{Error, Result};
 use crate::json;
 use crate::logs::{Conditions, Idempotency};
 use crate::model::{LogKey, LogKind, OpId, UserKey, check_id};
+use crate::pace::Pace;
+use crate::shares::Share;
 
 /// The id that follows the user and the session in the path, such as a message's.
 pub struct Item(pub String);
@@ -34,8 +36,13 @@ fn param<'a>(params: &'a RawPathParams, name: &str) -> &'a str {
     found.map_or("", |(_, value)| value)
 }
 
-fn user(parts: &Parts, params: &RawPathParams, app: &App) -> Result<UserKey> {
+fn tenant(parts: &Parts) -> Result<Arc<str>> {
     let Tenant(tenant) = parts.extensions.get().cloned().ok_or(Error::Unauthorized)?;
+    Ok(tenant)
+}
+
+fn user(parts: &Parts, params: &RawPathParams, app: &App) -> Result<UserKey> {
+    let tenant = tenant(parts)?;
     UserKey::parse(tenant, param(params, "userId"), app.limits.max_id_bytes)
 }
 
@@ -99,7 +106,7 @@ pub struct Payload<Q = NoParams> {
     body: Bytes,
     max_depth: usize,
     idempotency: Option<Idempotency>,
-    _share: Option<OwnedSemaphorePermit>,
+    _share: Share,
 }
 
 impl<Q> Payload<Q> {
@@ -137,8 +144,10 @@ impl<Q: DeserializeOwned + Send> FromRequest<Arc<App>> for Payload<Q> {
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
         let Query(query) = Query::from_request_parts(&mut parts, app).await?;
-        let read = tokio::time::timeout(app.limits.client_timeout(), read_body(body, app));
-        let (body, share) = read.await.map_err(|_| Error::BodyTimeout)??;
+        let mut share = app.admission.body_bytes_in_flight.empty(&tenant(&parts)?);
+        let read = read_body(body, app.limits.max_body_bytes, &mut share);
+        let read = timeout(app.limits.client_timeout(), read);
+        let body = read.await.map_err(|_| Error::BodyTimeout)??;
         let mut idempotency = None;
         if let Some(key) = parts.headers.get("idempotency-key").cloned() {
             if key.is_empty() {
@@ -166,38 +175,36 @@ impl<Q: DeserializeOwned + Send> FromRequest<Arc<App>> for Payload<Q> {
 
 /// Bodies up to this size are bounded by the number of requests, and never wait behind large ones.
 const SMALL_BODY_BYTES: usize = 64 * 1024;
+/// A body that stalls for this long gives way to those that wait for room.
+const STALL: Duration = Duration::from_secs(1);
+/// Outlasts a stall. Otherwise bodies come in bursts, and most are done in milliseconds.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(2);
 
-async fn read_body(mut body: Body, app: &App) -> Result<(Bytes, Option<OwnedSemaphorePermit>)> {
-    let limit = app.limits.max_body_bytes;
+/// `share` keeps a step ahead of what has arrived, so a body that never comes costs little.
+async fn read_body(body: Body, limit: usize, share: &mut Share) -> Result<Bytes> {
     let declared = body.size_hint().exact().map(|bytes| bytes as usize);
-    let (mut bytes, mut share, mut chunk) = (Vec::new(), None, Bytes::new());
+    let mut chunks = body.into_data_stream().map_err(broke_off);
+    let (mut bytes, mut pace) = (Vec::new(), Pace::new(STALL));
     loop {
-        let needed = declared.unwrap_or(bytes.len() + chunk.len());
-        if needed > limit {
+        let known = declared.unwrap_or(bytes.len());
+        if known > limit {
             return Err(Error::BodyTooLarge(format!(
                 "the body is larger than {limit} bytes; split it or raise limits.max_body_bytes"
             )));
         }
-        if needed > SMALL_BODY_BYTES && share.is_none() {
-            share = Some(share_of_body_bytes(app, declared.unwrap_or(limit)).await?);
+        if known > SMALL_BODY_BYTES {
+            let at_most = declared.unwrap_or(limit);
+            let room = share.grow(at_most.min(bytes.len() + SMALL_BODY_BYTES), at_most);
+            (timeout(WAIT_FOR_ROOM, room).await)
+                .map_err(|_| Error::Busy("too many large bodies are in flight"))?;
         }
-        bytes.reserve(needed.saturating_sub(bytes.len()));
-        bytes.extend_from_slice(&chunk);
-        let Some(frame) = body.frame().await else {
-            return Ok((bytes.into(), share));
-        };
-        chunk = frame.map_err(broke_off)?.into_data().unwrap_or_default();
+        match pace.receive(chunks.next(), &[share]).await? {
+            Some(chunk) => bytes.extend_from_slice(&chunk),
+            None => return Ok(bytes.into()),
+        }
     }
 }
 
 pub fn broke_off(error: axum::Error) -> Error {
     Error::invalid(format!("the body broke off: {error}"))
-}
-
-/// Waits briefly, since bodies come in bursts and most are done in milliseconds.
-async fn share_of_body_bytes(app: &App, bytes: usize) -> Result<OwnedSemaphorePermit> {
-    let in_flight = app.admission.body_bytes_in_flight.clone();
-    let share = in_flight.acquire_many_owned(bytes as u32);
-    let share = tokio::time::timeout(Duration::from_secs(1), share).await;
-    (share.ok().and_then(Result::ok)).ok_or(Error::Busy("too many large bodies are in flight"))
 }

@@ -37,6 +37,7 @@ use crate::limits::Limits;
 use crate::logs::Logs;
 use crate::memories::Memories;
 use crate::search::Searcher;
+use crate::shares::Shares;
 use crate::transfer::Transfer;
 use crate::users::Users;
 
@@ -59,7 +60,7 @@ pub struct App {
 pub struct Admission {
     auth: Auth,
     requests_in_flight: Semaphore,
-    body_bytes_in_flight: Arc<Semaphore>,
+    body_bytes_in_flight: Shares,
 }
 
 impl Admission {
@@ -67,9 +68,10 @@ impl Admission {
         Self {
             auth: auth.clone(),
             requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
-            body_bytes_in_flight: Arc::new(Semaphore::new(
+            body_bytes_in_flight: Shares::for_clients(
                 limits.max_body_bytes_in_flight as usize,
-            )),
+                auth.tenant_count(),
+            ),
         }
     }
 }

@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 use std::pin::{Pin, pin};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join;
 use futures_util::{Stream, StreamExt};
-use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
 use super::decode::{TELLING_BYTES, Text};
@@ -22,6 +22,8 @@ use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::model::UserKey;
+use crate::pace::Pace;
+use crate::shares::Share;
 
 /// Small enough that other requests wait only milliseconds behind one in the store.
 const BATCH_BYTES: usize = 512 * 1024;
@@ -29,9 +31,33 @@ const BATCH_SESSIONS: usize = 256;
 /// These bound what an import remembers, and end one of a wrong file early.
 const MOST_SESSIONS: u64 = 1_000_000;
 const MOST_FAILURES: u64 = 10_000;
+/// Two tenants may each have a large session in memory, but there is room for only one past this.
+const HUGE_BYTES: usize = 32 << 20;
+/// An upload that stalls for this long gives way to the imports that wait behind it.
+const STALL: Duration = Duration::from_secs(5);
 
-/// Items, and the turn that is held for as long as a large session among them is in memory.
-type Batch<'a> = (Vec<Item>, Option<SemaphorePermit<'a>>);
+/// Held for as long as a large session is in memory.
+struct Turns {
+    large: Share,
+    huge: Share,
+}
+
+impl Turns {
+    fn none(transfer: &Transfer, user: &UserKey) -> Self {
+        Self {
+            large: transfer.large_in.empty(&user.tenant),
+            huge: transfer.huge_in.empty(&user.tenant),
+        }
+    }
+
+    async fn take_for(&mut self, bytes: usize) {
+        for (turn, past) in [(&mut self.large, LARGE_BYTES), (&mut self.huge, HUGE_BYTES)] {
+            if bytes > past {
+                turn.grow(1, 1).await;
+            }
+        }
+    }
+}
 
 impl Transfer {
     pub async fn import(
@@ -42,12 +68,14 @@ impl Transfer {
     ) -> Result<Report> {
         user.require_named()?;
         let limits = &self.sessions.rules.limits;
-        let _place = (timeout(limits.client_timeout(), self.imports.acquire()).await)
+        let place = (timeout(limits.client_timeout(), self.imports.take(&user.tenant, 1)).await)
             .map_err(|_| Error::Busy("too many imports are running"))?;
         let mut reader = Reader {
             transfer: self,
             user,
             file: pin!(file.fuse()),
+            place,
+            pace: Pace::new(STALL),
             received: 0,
             text: None,
             splitter: Some(Splitter::new(piece_limit(limits))),
@@ -61,7 +89,7 @@ impl Transfer {
         };
         let mut report = Report::default();
         let mut next = reader.next_batch().await?;
-        while let Some((items, turn)) = next {
+        while let Some((items, turns)) = next {
             if report.failed >= MOST_FAILURES || report.total() >= MOST_SESSIONS {
                 let stop = Error::invalid(format!(
                     "the rest of the file was not read: an import stops after {MOST_SESSIONS} \
@@ -76,7 +104,7 @@ impl Transfer {
                 break;
             }
             let store = async {
-                let _held_meanwhile = turn;
+                let _held_meanwhile = turns;
                 saver.store(items, &mut report).await
             };
             let (stored, read) = join(store, reader.next_batch()).await;
@@ -96,6 +124,9 @@ struct Reader<'a, S> {
     transfer: &'a Transfer,
     user: &'a UserKey,
     file: Pin<&'a mut S>,
+    /// Among the imports in flight.
+    place: Share,
+    pace: Pace,
     received: u64,
     text: Option<Text>,
     /// `None` once the file has ended.
@@ -105,20 +136,18 @@ struct Reader<'a, S> {
     twins: HashMap<u64, u32>,
 }
 
-impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
-    async fn next_batch(&mut self) -> Result<Option<Batch<'a>>> {
-        let (mut turn, mut bytes) = (None, 0);
+impl<S: Stream<Item = Result<Bytes>>> Reader<'_, S> {
+    async fn next_batch(&mut self) -> Result<Option<(Vec<Item>, Turns)>> {
+        let (mut turns, mut bytes) = (Turns::none(self.transfer, self.user), 0);
         while self.pieces.is_empty() || bytes < BATCH_BYTES && self.pieces.len() < BATCH_SESSIONS {
             let Some(mut splitter) = self.splitter.take() else {
                 break;
             };
-            let Some(chunk) = self.next_chunk().await? else {
+            let Some(chunk) = self.next_chunk(&turns).await? else {
                 splitter.finish(&mut self.pieces);
                 break;
             };
-            if turn.is_none() && splitter.held_bytes() > LARGE_BYTES {
-                turn = self.transfer.large_in.acquire().await.ok();
-            }
+            turns.take_for(splitter.held_bytes()).await;
             bytes += chunk.len();
             let (mut text, mut pieces) = (self.text.take(), std::mem::take(&mut self.pieces));
             // Splitting is quick, but may take a second look at all that is held.
@@ -137,14 +166,14 @@ impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
         }
         let mut items = self.parse(pieces).await;
         items.iter_mut().for_each(|item| self.name(item));
-        Ok(Some((items, turn)))
+        Ok(Some((items, turns)))
     }
 
-    async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
-        let mut chunk = self.receive().await?;
+    async fn next_chunk(&mut self, turns: &Turns) -> Result<Option<Bytes>> {
+        let mut chunk = self.receive(turns).await?;
         if let (None, Some(start)) = (&self.text, &mut chunk) {
             while start.len() < TELLING_BYTES
-                && let Some(more) = self.receive().await?
+                && let Some(more) = self.receive(turns).await?
             {
                 *start = [&start[..], &more].concat().into();
             }
@@ -153,10 +182,12 @@ impl<'a, S: Stream<Item = Result<Bytes>>> Reader<'a, S> {
         Ok(chunk)
     }
 
-    async fn receive(&mut self) -> Result<Option<Bytes>> {
+    async fn receive(&mut self, turns: &Turns) -> Result<Option<Bytes>> {
         let limits = &self.transfer.sessions.rules.limits;
-        let chunk = timeout(limits.client_timeout(), self.file.next()).await;
-        let chunk = chunk.map_err(|_| Error::BodyTimeout)?.transpose()?;
+        let held = [&self.place, &turns.large, &turns.huge];
+        let chunk = self.pace.receive(self.file.next(), &held);
+        let chunk =
+            (timeout(limits.client_timeout(), chunk).await).map_err(|_| Error::BodyTimeout)??;
         self.received += chunk.as_ref().map_or(0, Bytes::len) as u64;
         check_import_size(self.received, limits).map(|()| chunk)
     }

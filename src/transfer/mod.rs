@@ -23,6 +23,7 @@ pub use self::save::OnConflict;
 use crate::chats::Sessions;
 use crate::logs::Logs;
 use crate::memories::Memories;
+use crate::shares::Shares;
 
 /// A session is whole in memory on its way in or out. Past this size, sessions take turns.
 const LARGE_BYTES: usize = 4 << 20;
@@ -31,21 +32,28 @@ pub struct Transfer {
     logs: Arc<Logs>,
     sessions: Sessions,
     memories: Arc<Memories>,
-    imports: Semaphore,
+    imports: Shares,
     /// One for each direction, so that an export can be piped into an import.
-    large_in: Semaphore,
+    large_in: Shares,
+    huge_in: Shares,
     large_out: Arc<Semaphore>,
 }
 
 impl Transfer {
-    pub fn new(logs: Arc<Logs>, sessions: Sessions, memories: Arc<Memories>) -> Arc<Self> {
+    pub fn new(
+        logs: Arc<Logs>,
+        sessions: Sessions,
+        memories: Arc<Memories>,
+        tenants: usize,
+    ) -> Arc<Self> {
         let imports = sessions.rules.limits.max_imports_in_flight.get();
         Arc::new(Self {
             logs,
             sessions,
             memories,
-            imports: Semaphore::new(imports as usize),
-            large_in: Semaphore::new(1),
+            imports: Shares::for_clients(imports as usize, tenants),
+            large_in: Shares::for_clients(tenants.min(2), tenants),
+            huge_in: Shares::new(1),
             large_out: Arc::new(Semaphore::new(1)),
         })
     }

@@ -1,52 +1,9 @@
 //! Too many clients, slow ones, and stopping while they are served.
 
-use std::time::Duration;
+use tokio::io::AsyncWriteExt;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-
+use crate::support::raw_client::{Client, head, padded};
 use crate::support::*;
-
-struct Client(TcpStream);
-
-impl Client {
-    async fn sending(service: &Service, bytes: &str) -> Self {
-        let stream = TcpStream::connect(service.base.trim_start_matches("http://"));
-        let mut client = Self(stream.await.unwrap());
-        client.send(bytes).await;
-        client
-    }
-
-    /// A create whose body the service has asked for, and so has made room for.
-    async fn creating(service: &Service, body_bytes: usize) -> Self {
-        let more = format!("expect: 100-continue\r\ncontent-length: {body_bytes}");
-        let mut client = Self::sending(service, &head("POST", SESSIONS, &more)).await;
-        let mut go_on = [0; b"HTTP/1.1 100 Continue\r\n\r\n".len()];
-        client.0.read_exact(&mut go_on).await.unwrap();
-        assert!(go_on.starts_with(b"HTTP/1.1 100"));
-        client
-    }
-
-    async fn send(&mut self, bytes: &str) {
-        self.0.write_all(bytes.as_bytes()).await.unwrap();
-    }
-
-    /// All that comes until the service ends the connection.
-    async fn rest(mut self) -> String {
-        let mut bytes = Vec::new();
-        let ended = tokio::time::timeout(Duration::from_secs(20), self.0.read_to_end(&mut bytes));
-        let _ = ended.await.expect("the connection stayed open");
-        String::from_utf8_lossy(&bytes).into()
-    }
-}
-
-fn head(method: &str, path: &str, more: &str) -> String {
-    format!("{method} {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n{more}\r\n\r\n")
-}
-
-fn padded(bytes: usize) -> String {
-    format!("{{{}}}", " ".repeat(bytes - 2))
-}
 
 #[tokio::test]
 async fn requests_past_the_limit_are_refused_and_liveness_is_not() {
@@ -71,7 +28,13 @@ async fn large_bodies_past_the_limit_are_refused_and_small_ones_are_not() {
         ("LIMITS__MAX_BODY_BYTES", "8000000"),
         ("LIMITS__MAX_BODY_BYTES_IN_FLIGHT", "8000000"),
     ]);
-    let holder = Client::creating(&service, 8_000_000).await;
+    let mut holder = Client::creating(&service, 8_000_000).await;
+    let holder = tokio::spawn(async move {
+        for _ in 0..110 {
+            holder.send(&" ".repeat(70_000)).await;
+            pause(200).await;
+        }
+    });
     // Like many clients, this one reads nothing until it has sent everything.
     let request = head("POST", SESSIONS, "content-length: 8000000") + &padded(8_000_000);
     assert!(
@@ -83,7 +46,7 @@ async fn large_bodies_past_the_limit_are_refused_and_small_ones_are_not() {
     );
     service.post(SESSIONS, padded(60_000)).await.expect(201);
 
-    drop(holder);
+    holder.abort();
     service.post(SESSIONS, padded(100_000)).await.expect(201);
 }
 

@@ -7,6 +7,7 @@ mod embeddings_server;
 mod fixture;
 mod postgres_server;
 mod proxy;
+pub mod raw_client;
 mod redis_server;
 mod scripted_model;
 mod service;
