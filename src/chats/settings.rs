@@ -84,7 +84,7 @@ impl SessionRules {
         if let Some(title) = &patch.title {
             limits.check_size("title", title.as_ref().map_or(0, String::len))?;
             let source = TitleSource::Caller;
-            record.title = title.clone().map(|text| Title { text, source });
+            record.title = title.clone().map(|text| Title::new(text, source));
         }
         if let Some(tags) = &patch.tags {
             limits.check_tags(tags)?;

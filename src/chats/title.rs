@@ -1,11 +1,14 @@
-//! The title of a session whose caller set none: the start of its first user message.
+//! The title of a session whose caller set none: the start of its first user message, until the
+//! model has a better one. Neither outlives the words that it was made from.
 
 use crate::cpu::compute;
 use crate::error::Result;
 use crate::llm::prose;
 use crate::logs::{Change, Logs, Snapshot, Want};
 use crate::message::{self, Facts, Kind};
-use crate::model::{Entry, Head, LogKey, Record, Side, Title, TitleSource, message_bytes};
+use crate::model::{
+    Entry, Head, LogKey, Record, Seq, Side, Stamp, Title, TitleSource, message_bytes,
+};
 use crate::retry::retrying;
 
 /// How many entries from each end are searched for words: an agent can take many steps to reply.
@@ -42,6 +45,87 @@ pub async fn set(logs: &Logs, session: &Snapshot, title: Title) -> Result<Head> 
         .await
 }
 
+/// Adds to `change` a title made from what it leaves, if it takes away the source of the old one.
+pub(super) async fn follow(session: &Snapshot, change: &mut Change) -> Result<()> {
+    let title = session.record.title.as_ref();
+    // A clear takes the title with it, as it does the summary.
+    let Some(title) = title.filter(|title| title.source != TitleSource::Caller && !change.clear)
+    else {
+        return Ok(());
+    };
+    let edited = (change.replace.iter()).map(|(old, new)| (old, new.stamped(old.stamp())));
+    let reworded = edited.filter(|(old, new)| !new.same_message(old));
+    let mut touched = Vec::from_iter(reworded.map(|(old, new)| (old.clone(), Some(new))));
+    touched.extend(change.remove.iter().map(|old| (old.clone(), None)));
+    if touched.is_empty() {
+        return Ok(());
+    }
+    if title.source == TitleSource::Model
+        && let Some(seqs) = shown_to_model(session, title).await?
+    {
+        touched.retain(|(old, _)| seqs.contains(&old.seq));
+    }
+    let bytes = touched.iter().map(|(old, _)| old.message_len()).sum();
+    let title = title.clone();
+    let is_outdated =
+        move || (touched.iter()).any(|(old, new)| outdates(&title, old, new.as_ref()));
+    if compute(bytes, is_outdated).await {
+        let left = both_ends_after(session, change).await?;
+        let record = (change.record).get_or_insert_with(|| Record::clone(&session.record));
+        record.title = of_new_session(&left).await;
+    }
+    Ok(())
+}
+
+/// The seqs that the model's title was made from, or `None` if they could be any.
+async fn shown_to_model(session: &Snapshot, title: &Title) -> Result<Option<Vec<Seq>>> {
+    if !title.made_from.is_empty() {
+        return Ok(Some(title.made_from.clone()));
+    }
+    let first = session.range(Side::After(0), SEARCHED).await?;
+    let exchange = compute(message_bytes(&first), move || Exchange::first(&first)).await;
+    Ok(exchange.map(|exchange| exchange.seqs.into()))
+}
+
+/// Whether `title` may hold words that are lost when `old` gives way to `new`, or to nothing.
+fn outdates(title: &Title, old: &Entry, new: Option<&Entry>) -> bool {
+    let words = |entry: &Entry| message::text(&entry.message());
+    let left = || new.map(words).unwrap_or_default();
+    match (title.source, Facts::of(old).kind()) {
+        (TitleSource::Opening, Kind::User) => prose::opening(&words(old)) == title.text,
+        (TitleSource::Model, Kind::User) => left() != words(old),
+        // A reply that is saved as it streams only grows.
+        (TitleSource::Model, Kind::Assistant) => !left().starts_with(&words(old)),
+        _ => false,
+    }
+}
+
+/// The first entries and the newest ones, as `change` leaves them.
+async fn both_ends_after(session: &Snapshot, change: &Change) -> Result<Vec<Entry>> {
+    let mut entries = session.range(Side::After(0), SEARCHED).await?;
+    entries.extend(session.range(Side::Before(Seq::MAX), SEARCHED).await?);
+    let is_removed = |seq| {
+        change
+            .remove
+            .binary_search_by_key(&seq, |it| it.seq)
+            .is_ok()
+    };
+    entries.retain(|entry| !is_removed(entry.seq));
+    let edited = (change.replace.iter()).map(|(old, new)| new.stamped(old.stamp()));
+    let appended = (change.append.iter().zip(session.head.last_seq + 1..)).map(|(new, seq)| {
+        new.stamped(Stamp {
+            seq,
+            op: session.head.version,
+            micros: 0,
+        })
+    });
+    // Of two entries with one seq, the earlier in this list stays.
+    let mut entries = Vec::from_iter(edited.chain(entries).chain(appended));
+    entries.sort_by_key(|entry| entry.seq);
+    entries.dedup_by_key(|entry| entry.seq);
+    Ok(entries)
+}
+
 /// Runs `read` on the first entries and the newest ones.
 pub async fn read_both_ends<T: Send + 'static>(
     session: &Snapshot,
@@ -53,14 +137,36 @@ pub async fn read_both_ends<T: Send + 'static>(
 }
 
 fn opening(entries: &[Entry]) -> Option<Title> {
-    let text = prose::opening(&first_words(entries, Kind::User)?);
-    let source = TitleSource::Opening;
-    Some(Title { text, source })
+    let (_, words) = first_words(entries, Kind::User)?;
+    Some(Title::new(prose::opening(&words), TitleSource::Opening))
 }
 
-/// The text of the first message of this kind that has any.
-pub fn first_words(entries: &[Entry], kind: Kind) -> Option<String> {
+/// What the model makes a title from.
+#[derive(PartialEq)]
+pub struct Exchange {
+    pub question: String,
+    pub reply: String,
+    pub seqs: [Seq; 2],
+}
+
+impl Exchange {
+    pub fn first(entries: &[Entry]) -> Option<Self> {
+        let is_users = |entry: &Entry| Facts::of(entry).kind() == Kind::User;
+        let entries = &entries[entries.iter().position(is_users)?..];
+        let (replied_at, reply) = first_words(entries, Kind::Assistant)?;
+        let (asked_at, question) = first_words(entries, Kind::User)?;
+        let seqs = [asked_at, replied_at];
+        Some(Self {
+            question,
+            reply,
+            seqs,
+        })
+    }
+}
+
+/// The seq and the text of the first message of this kind that has any.
+fn first_words(entries: &[Entry], kind: Kind) -> Option<(Seq, String)> {
     let of_kind = (entries.iter()).filter(|entry| Facts::of(entry).kind() == kind);
-    let mut texts = of_kind.map(|entry| message::text(&entry.message()));
-    texts.find(|text| !text.is_empty())
+    let mut texts = of_kind.map(|entry| (entry.seq, message::text(&entry.message())));
+    texts.find(|(_, text)| !text.is_empty())
 }

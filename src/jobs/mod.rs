@@ -1,9 +1,10 @@
 //! The work that no request waits for: summaries, titles, vectors and copies.
 //!
-//! Copies have an agenda in the store. For the rest there is no queue of record: an event of a log only says where to look, and each job
-//! works out from the stored state whether anything is due. So work that a replica leaves undone
-//! is found again by the next request.
+//! Copies have an agenda in the store. For the rest, an event of a log only says where to look,
+//! and each job works out from the stored state whether anything is due. So work that a replica
+//! leaves undone is found again by the next request.
 
+mod calls;
 mod copy;
 mod lease;
 mod runner;
@@ -13,6 +14,7 @@ mod vectors;
 
 use std::sync::Arc;
 
+use self::calls::Calls;
 use self::copy::Copier;
 use self::runner::{Policy, Runner, Trigger};
 use self::summary::Summaries;
@@ -43,15 +45,18 @@ impl Jobs {
         archive: &archive::Settings,
     ) -> Arc<Self> {
         let chat_jobs = model.map(Arc::new).map(|model| {
-            let policy = Policy::of_chat_model(model.settings.max_concurrent.get() as usize);
+            let calls = calls_of_chat_model(model.clone());
+            let policy = Policy::of_chat_model(calls.clone());
             let titles = Titles {
                 logs: logs.clone(),
                 model: model.clone(),
+                calls: calls.clone(),
             };
             let summaries = Summaries {
                 logs: logs.clone(),
                 windows,
                 model,
+                calls,
             };
             (
                 Runner::new(summaries, logs.clone(), policy.clone()),
@@ -60,11 +65,11 @@ impl Jobs {
         });
         let (summaries, titles) = chat_jobs.unzip();
         let vectors = embedder.map(|embedder| {
-            // A model in this process is kept busy by one call.
-            let calls = embedder.settings.base_url.as_ref().map_or(1, |_| 4);
+            let calls = calls_of_embedder(embedder.clone());
             let vectors = Vectors {
                 logs: logs.clone(),
                 embedder,
+                calls: calls.clone(),
             };
             Runner::new(vectors, logs.clone(), Policy::of_embedder(calls))
         });
@@ -100,6 +105,23 @@ impl Jobs {
     pub async fn stop(&self) {
         self.copier.flush().await;
     }
+}
+
+fn calls_of_chat_model(model: Arc<ChatModel>) -> Arc<Calls> {
+    let at_once = model.settings.max_concurrent.get() as usize;
+    Calls::new(at_once, Policy::CHAT_BACKOFF, move || {
+        let model = model.clone();
+        Box::pin(async move { model.probe().await })
+    })
+}
+
+fn calls_of_embedder(embedder: Arc<Embedder>) -> Arc<Calls> {
+    // A model in this process is kept busy by one call.
+    let at_once = embedder.settings.base_url.as_ref().map_or(1, |_| 4);
+    Calls::new(at_once, Policy::EMBEDDER_BACKOFF, move || {
+        let embedder = embedder.clone();
+        Box::pin(async move { embedder.probe().await })
+    })
 }
 
 impl Listener for Jobs {

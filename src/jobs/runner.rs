@@ -1,38 +1,39 @@
-//! Runs every job: one task for each log that it is triggered on, a few of them at a time, under a
-//! lease, and again after a failure.
+//! Runs every job: one task for each log that it is triggered on, a few of each tenant's at a time,
+//! under a lease, and again after a failure.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
+use super::calls::{Backoff, Calls};
 use super::lease::Lease;
 use crate::error::{Error, Result};
 use crate::llm::Failure;
 use crate::logging::warn_put_off;
 use crate::logs::Logs;
 use crate::model::{Head, LogKey, Seq};
+use crate::shares::Shares;
 
-/// After this many failures in a row, it is for a later request to trigger the job again.
-const ATTEMPTS: u32 = 8;
+/// A tenant may have this many tasks, however many the others have.
+const TASKS_OF_ANY_TENANT: usize = 256;
 
 pub trait Job: Send + Sync + 'static {
     const NAME: &'static str;
 
-    /// A cheap look, made before a slot or a lease is taken.
+    /// A cheap look, made before a turn or a lease is taken.
     fn is_due(&self, key: &LogKey, trigger: Trigger) -> impl Future<Output = Result<bool>> + Send;
 
-    /// Does the work, or a share of it. Answers with the seq after which more is due, if any is.
+    /// Does the work, or a share of it. Answers with the trigger for the rest, if any is left.
     /// `halvings` counts the failures so far that a shorter input might have avoided.
     fn run(
         &self,
         key: &LogKey,
         trigger: Trigger,
         halvings: u32,
-    ) -> impl Future<Output = Result<Option<Seq>, JobError>> + Send;
+    ) -> impl Future<Output = Result<Option<Trigger>, JobError>> + Send;
 }
 
 /// What is known of the events that a job has yet to look into.
@@ -59,6 +60,9 @@ impl Trigger {
 pub enum JobError {
     #[error("the model failed: {0}")]
     Model(#[from] Failure),
+    /// No call was made, since the last ones failed.
+    #[error("the model is paused: {0}")]
+    Paused(Failure),
     #[error(transparent)]
     Service(#[from] Error),
 }
@@ -66,7 +70,9 @@ pub enum JobError {
 impl From<JobError> for Error {
     fn from(error: JobError) -> Self {
         match error {
-            JobError::Model(failure) => Self::ModelFailed(failure.to_string()),
+            JobError::Model(failure) | JobError::Paused(failure) => {
+                Self::ModelFailed(failure.to_string())
+            }
             JobError::Service(error) => error,
         }
     }
@@ -74,13 +80,14 @@ impl From<JobError> for Error {
 
 #[derive(Clone)]
 pub struct Policy {
-    /// One for each call of the model that may be in flight. Jobs that use one model share them.
-    slots: Arc<Semaphore>,
+    /// Jobs that use one model share them.
+    calls: Arc<Calls>,
     /// Lets a burst of writes end, so that one call covers them all.
     delay: Duration,
-    /// The pause after a failure doubles from the first to the longest.
-    first_pause: Duration,
-    longest_pause: Duration,
+    /// Of one log, after its own failures.
+    backoff: Backoff,
+    /// After this many failures in a row, it is for a later request to trigger the job again.
+    attempts: u32,
     /// Whether a replica that finds the lease taken can leave the work to its holder.
     holder_does_all: bool,
     /// Triggers past this many tasks are let go.
@@ -88,32 +95,81 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn of_chat_model(calls: usize) -> Self {
+    pub const CHAT_BACKOFF: Backoff = Backoff {
+        first: Duration::from_secs(1),
+        longest: Duration::from_secs(64),
+    };
+    pub const EMBEDDER_BACKOFF: Backoff = Backoff {
+        first: Duration::from_millis(250),
+        longest: Duration::from_secs(10),
+    };
+
+    pub fn of_chat_model(calls: Arc<Calls>) -> Self {
         Self {
-            slots: Arc::new(Semaphore::new(calls)),
+            calls,
             delay: Duration::from_millis(30),
-            first_pause: Duration::from_secs(1),
-            longest_pause: Duration::from_secs(300),
+            backoff: Self::CHAT_BACKOFF,
+            attempts: 8,
             holder_does_all: true,
             max_tasks: 4096,
         }
     }
 
-    pub fn of_embedder(calls: usize) -> Self {
+    /// It never gives up: a later write would bring up only its own texts.
+    pub fn of_embedder(calls: Arc<Calls>) -> Self {
         Self {
-            slots: Arc::new(Semaphore::new(calls)),
+            calls,
             delay: Duration::ZERO,
-            first_pause: Duration::from_millis(250),
-            longest_pause: Duration::from_secs(10),
+            backoff: Self::EMBEDDER_BACKOFF,
+            attempts: u32::MAX,
             holder_does_all: false,
             max_tasks: 100_000,
         }
     }
 
-    fn pause_after(&self, failures: u32, asked: Duration) -> Duration {
-        (self.first_pause * (1 << failures))
-            .max(asked)
-            .min(self.longest_pause)
+    /// How long a log is left alone after the model has failed on it.
+    fn pause_after(&self, earlier_failures: u32) -> Duration {
+        const AFTER_LAST_ATTEMPT: Duration = Duration::from_secs(300);
+        match earlier_failures + 1 < self.attempts {
+            true => self.backoff.after(earlier_failures),
+            false => AFTER_LAST_ATTEMPT,
+        }
+    }
+}
+
+/// The logs that have a task.
+#[derive(Default)]
+struct Tasks {
+    /// Each with the trigger that its task has yet to take.
+    triggers: HashMap<LogKey, Option<Trigger>>,
+    per_tenant: HashMap<Arc<str>, usize>,
+}
+
+impl Tasks {
+    /// Whether the log needs a task to be started.
+    fn add(&mut self, key: &LogKey, trigger: Trigger, max_tasks: usize) -> bool {
+        if let Some(waiting) = self.triggers.get_mut(key) {
+            *waiting = Some(waiting.map_or(trigger, |earlier| earlier.then(Some(trigger))));
+            return false;
+        }
+        let own = self.per_tenant.entry(key.user.tenant.clone()).or_default();
+        let has_room = self.triggers.len() < max_tasks || *own < TASKS_OF_ANY_TENANT;
+        if has_room {
+            *own += 1;
+            self.triggers.insert(key.clone(), Some(trigger));
+        }
+        has_room
+    }
+
+    fn take(&mut self, key: &LogKey) -> Option<Trigger> {
+        self.triggers.get_mut(key)?.take()
+    }
+
+    fn take_or_end(&mut self, key: &LogKey) -> Option<Trigger> {
+        self.take(key).or_else(|| {
+            *self.per_tenant.get_mut(&key.user.tenant)? -= 1;
+            self.triggers.remove(key)?
+        })
     }
 }
 
@@ -121,8 +177,9 @@ pub struct Runner<J> {
     pub job: J,
     logs: Arc<Logs>,
     policy: Policy,
-    /// The logs that have a task, each with the trigger that its task has yet to take.
-    tasks: Mutex<HashMap<LogKey, Option<Trigger>>>,
+    tasks: Mutex<Tasks>,
+    /// An attempt holds a lease and its input while it waits for the model, so few may be under way.
+    turns: Shares,
 }
 
 impl<J: Job> Runner<J> {
@@ -130,27 +187,21 @@ impl<J: Job> Runner<J> {
         Arc::new(Self {
             job,
             logs,
+            turns: Shares::for_each_tenant(policy.calls.at_once),
             policy,
             tasks: Mutex::default(),
         })
     }
 
     pub fn trigger(self: &Arc<Self>, key: &LogKey, trigger: Trigger) {
-        let mut tasks = self.tasks.lock();
-        if let Some(waiting) = tasks.get_mut(key) {
-            *waiting = Some(waiting.map_or(trigger, |earlier| earlier.then(Some(trigger))));
-        } else if tasks.len() < self.policy.max_tasks {
-            tasks.insert(key.clone(), Some(trigger));
+        if self.tasks.lock().add(key, trigger, self.policy.max_tasks) {
             tokio::spawn(self.clone().task(key.clone()));
         }
     }
 
     async fn task(self: Arc<Self>, key: LogKey) {
-        let take_or_end = || {
-            let mut tasks = self.tasks.lock();
-            tasks.get_mut(&key)?.take().or_else(|| tasks.remove(&key)?)
-        };
-        while let Some(trigger) = take_or_end() {
+        let next = || self.tasks.lock().take_or_end(&key);
+        while let Some(trigger) = next() {
             match self.run_if_due(&key, trigger).await {
                 Ok(()) | Err(Error::SessionNotFound) => {}
                 Err(error) => warn_put_off(&key, J::NAME, &error),
@@ -164,25 +215,32 @@ impl<J: Job> Runner<J> {
         if !Box::pin(self.job.is_due(key, trigger)).await? {
             return Ok(());
         }
-        while failures < ATTEMPTS {
+        while failures < self.policy.attempts {
             sleep(pause + self.policy.delay).await;
-            let _slot = self.policy.slots.acquire().await;
-            trigger = trigger.then(self.tasks.lock().get_mut(key).and_then(Option::take));
-            // Boxed, so that the many tasks that wait for a slot stay small.
-            pause = match Box::pin(self.attempt(key, trigger, failures, halvings)).await {
+            let _turn = self.turns.take(&key.user.tenant, 1).await;
+            Box::pin(self.policy.calls.ready()).await;
+            trigger = trigger.then(self.tasks.lock().take(key));
+            // Boxed, so that the many tasks that wait for a turn stay small.
+            let outcome = Box::pin(self.attempt(key, trigger, failures, halvings)).await;
+            (pause, failures) = match outcome {
                 Ok(None) => break,
-                Ok(Some(after)) => {
-                    (trigger.after, failures) = (after, 0);
-                    Duration::ZERO
+                Ok(Some(rest)) => {
+                    trigger = rest;
+                    (Duration::ZERO, 0)
                 }
-                Err(JobError::Service(Error::Stale)) => self.policy.first_pause,
+                Err(JobError::Paused(_)) => (Duration::ZERO, failures),
+                Err(JobError::Service(Error::Stale)) => (self.policy.backoff.first, failures + 1),
+                Err(JobError::Service(error @ (Error::Unavailable(_) | Error::StoreFull(_)))) => {
+                    if failures == 0 {
+                        warn_put_off(key, J::NAME, &error);
+                    }
+                    (self.policy.backoff.after(failures), failures + 1)
+                }
                 Err(JobError::Service(error)) => return Err(error),
                 Err(JobError::Model(failure)) => {
                     halvings += u32::from(failure.input_may_be_too_long());
-                    failures += 1;
-                    let pause = self.policy.pause_after(failures - 1, failure.retry_after());
                     warn_put_off(key, J::NAME, &JobError::Model(failure));
-                    pause
+                    (self.policy.pause_after(failures), failures + 1)
                 }
             };
         }
@@ -195,7 +253,7 @@ impl<J: Job> Runner<J> {
         trigger: Trigger,
         failures: u32,
         halvings: u32,
-    ) -> Result<Option<Seq>, JobError> {
+    ) -> Result<Option<Trigger>, JobError> {
         let work = self.job.run(key, trigger, halvings);
         let lease = match Lease::take(&self.logs, key, J::NAME, false).await {
             Ok(Some(lease)) => lease,
@@ -207,9 +265,7 @@ impl<J: Job> Runner<J> {
         };
         let outcome = lease.during(work).await;
         let pause = match &outcome {
-            Err(JobError::Model(failure)) => {
-                self.policy.pause_after(failures, failure.retry_after())
-            }
+            Err(JobError::Model(_)) => self.policy.pause_after(failures),
             _ => Duration::ZERO,
         };
         lease.end(pause).await?;
@@ -235,4 +291,29 @@ pub fn repeat<T: Send + Sync + 'static, F: Future<Output = Result<()>> + Send + 
             sleep(outcome.map_or(period.max(AFTER_FAILURE), |()| period)).await;
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::UserKey;
+
+    #[test]
+    fn a_tenant_that_fills_the_tasks_shuts_out_only_itself() {
+        let key = |tenant: &str, session: usize| {
+            let (tenant, id) = (tenant.into(), "ada".into());
+            UserKey { tenant, id }.session(&session.to_string())
+        };
+        let trigger = Trigger {
+            head: Head::default(),
+            by_write: true,
+            after: 0,
+        };
+        let mut tasks = Tasks::default();
+        let started = (0..2000).filter(|&n| tasks.add(&key("busy", n), trigger, 1000));
+        assert_eq!(started.count(), 1000);
+        assert!(tasks.add(&key("quiet", 0), trigger, 1000));
+        while tasks.take_or_end(&key("quiet", 0)).is_some() {}
+        assert_eq!((tasks.triggers.len(), tasks.per_tenant["quiet"]), (1000, 0));
+    }
 }

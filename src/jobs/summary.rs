@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::calls::{Calls, Urgency};
 use super::lease::Lease;
 use super::runner::{Job, JobError, Trigger};
 use crate::chats::Windows;
 use crate::context::Due;
 use crate::cpu::compute;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::llm::{ChatModel, prompts};
 use crate::logs::{Change, Conditions, Idempotency, Logs, Reading, Snapshot, View, Want};
 use crate::message::{Facts, Kind};
@@ -26,6 +27,7 @@ pub struct Summaries {
     pub logs: Arc<Logs>,
     pub windows: Windows,
     pub model: Arc<ChatModel>,
+    pub calls: Arc<Calls>,
 }
 
 #[derive(Clone, Copy)]
@@ -72,23 +74,22 @@ impl Job for Summaries {
         key: &LogKey,
         trigger: Trigger,
         halvings: u32,
-    ) -> Result<Option<Seq>, JobError> {
+    ) -> Result<Option<Trigger>, JobError> {
         let most = self.model.settings.chunk_tokens.get();
         let chunk_tokens = (most >> halvings.min(31)).max(most.min(LEAST_CHUNK_TOKENS));
+        let head = self.windows.advance(key, Reading::Background).await?;
+        let (view, due) = self.windows.due(key, Reading::At(head)).await?;
         // Only a chat that is moving is worth summarising ahead of time.
-        let mut ahead = trigger.by_write;
-        loop {
-            let head = self.windows.advance(key, Reading::Background).await?;
-            let (view, due) = self.windows.due(key, Reading::At(head)).await?;
-            let Some(goal) = Goal::of(&view.snapshot.record, due, ahead) else {
-                return Ok(None);
-            };
-            // After catching up on old messages, wait for a new write before working ahead.
-            ahead = goal.ahead;
-            if !self.summarize_chunk(key, &view, goal, chunk_tokens).await? {
-                return Ok(None);
-            }
-        }
+        let Some(goal) = Goal::of(&view.snapshot.record, due, trigger.by_write) else {
+            return Ok(None);
+        };
+        let chunk = self.summarize_chunk(key, &view, goal, chunk_tokens, Urgency::Background);
+        // After catching up on old messages, wait for a new write before working ahead.
+        let by_write = goal.ahead;
+        Ok(chunk.await?.then_some(Trigger {
+            by_write,
+            ..trigger
+        }))
     }
 }
 
@@ -122,16 +123,17 @@ impl Summaries {
                 None => tokio::time::sleep(LEASE_POLL).await,
             }
         };
-        let chunks = async {
+        let chunk = || async {
             let chunk_tokens = self.model.settings.chunk_tokens.get();
-            loop {
-                let (view, _) = self.windows.due(key, Reading::Background).await?;
-                if !self.summarize_chunk(key, &view, goal, chunk_tokens).await? {
-                    return Ok(());
-                }
-            }
+            let (view, _) = self.windows.due(key, Reading::Background).await?;
+            let chunk = self.summarize_chunk(key, &view, goal, chunk_tokens, Urgency::Asked);
+            Ok(chunk.await?)
         };
-        let outcome: Result<(), JobError> = lease.during(chunks).await;
+        let chunks = async {
+            while retrying(chunk).await? {}
+            Ok(())
+        };
+        let outcome: Result<()> = lease.during(chunks).await;
         lease.end(Duration::ZERO).await?;
         outcome?;
         // An empty change, which leaves the receipt that a repeat will find.
@@ -154,12 +156,10 @@ impl Summaries {
         view: &View,
         goal: Goal,
         chunk_tokens: u32,
+        urgency: Urgency,
     ) -> Result<bool, JobError> {
         let (record, settings) = (&view.snapshot.record, &self.model.settings);
-        let entries = match uncovered(view, goal, CHUNK_ENTRIES).await {
-            Err(Error::Stale) => return Ok(true),
-            entries => entries?,
-        };
+        let entries = uncovered(view, goal, CHUNK_ENTRIES).await?;
         let bytes = message_bytes(&entries);
         let (chunk, scripts) = compute(bytes, move || prompts::chunk(entries, chunk_tokens)).await;
         let Some(through_seq) = chunk.last().map(|entry| entry.seq) else {
@@ -173,11 +173,8 @@ impl Summaries {
                 settings,
                 record.window.max_tokens,
             );
-            text = Some(
-                self.model
-                    .complete(Self::NAME, &settings.summary_prompt, &input)
-                    .await?,
-            );
+            let call = (self.model).complete(Self::NAME, &settings.summary_prompt, &input);
+            text = Some(self.calls.make(&key.user.tenant, urgency, call).await?);
         }
         let summary = text.map(|text| Summary { text, through_seq });
         retrying(|| self.commit_summary(key, record, goal, &chunk, summary.clone())).await?;

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use super::calls::{Calls, Urgency};
 use super::runner::{Job, JobError, Trigger};
-use crate::chats::title::{self, first_words};
+use crate::chats::title::{self, Exchange};
 use crate::error::Result;
 use crate::llm::{ChatModel, Failure, prompts, prose};
 use crate::logs::{Logs, Reading, Snapshot};
-use crate::message::{Facts, Kind};
-use crate::model::{Entry, LogKey, Seq, Title, TitleSource};
+use crate::model::{LogKey, Title, TitleSource};
 use crate::retry::retrying;
 
 pub struct Titles {
     pub logs: Arc<Logs>,
     pub model: Arc<ChatModel>,
+    pub calls: Arc<Calls>,
 }
 
 impl Job for Titles {
@@ -23,21 +24,27 @@ impl Job for Titles {
         Ok(self.input(key, Reading::At(trigger.head)).await?.is_some())
     }
 
-    async fn run(&self, key: &LogKey, _: Trigger, _: u32) -> Result<Option<Seq>, JobError> {
-        let Some((earlier, input)) = self.input(key, Reading::Background).await? else {
+    async fn run(&self, key: &LogKey, _: Trigger, _: u32) -> Result<Option<Trigger>, JobError> {
+        let Some((earlier, exchange)) = self.input(key, Reading::Background).await? else {
             return Ok(None);
         };
-        let answer = (self.model).complete(Self::NAME, &self.model.settings.title_prompt, &input);
+        let input = prompts::title_input(&exchange.question, &exchange.reply);
+        let call = (self.model).complete(Self::NAME, &self.model.settings.title_prompt, &input);
+        let answer = self.calls.make(&key.user.tenant, Urgency::Background, call);
         let text = prose::title(&answer.await?);
         if text.is_empty() {
             return Err(Failure::Empty.into());
         }
         let commit = retrying(|| async {
             if let Some((now, same)) = self.input(key, Reading::Background).await?
-                && (now.record.incarnation, &same) == (earlier.record.incarnation, &input)
+                && (now.record.incarnation, &same) == (earlier.record.incarnation, &exchange)
             {
-                let (text, source) = (text.clone(), TitleSource::Model);
-                title::set(&self.logs, &now, Title { text, source }).await?;
+                let title = Title {
+                    text: text.clone(),
+                    source: TitleSource::Model,
+                    made_from: exchange.seqs.into(),
+                };
+                title::set(&self.logs, &now, title).await?;
             }
             Ok(None)
         });
@@ -51,7 +58,7 @@ impl Titles {
         &self,
         key: &LogKey,
         reading: Reading,
-    ) -> Result<Option<(Arc<Snapshot>, String)>> {
+    ) -> Result<Option<(Arc<Snapshot>, Exchange)>> {
         retrying(|| async {
             let session = self
                 .logs
@@ -62,19 +69,9 @@ impl Titles {
             if !session.head.duties.awaits_model_title() {
                 return Ok(None);
             }
-            let input = title::read_both_ends(&session, first_exchange).await?;
+            let input = title::read_both_ends(&session, Exchange::first).await?;
             Ok(input.map(|input| (session, input)))
         })
         .await
     }
-}
-
-fn first_exchange(entries: &[Entry]) -> Option<String> {
-    let is_users = |entry: &Entry| Facts::of(entry).kind() == Kind::User;
-    let entries = &entries[entries.iter().position(is_users)?..];
-    let reply = first_words(entries, Kind::Assistant)?;
-    Some(prompts::title_input(
-        &first_words(entries, Kind::User)?,
-        &reply,
-    ))
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::calls::{Calls, Urgency};
 use super::runner::{Job, JobError, Trigger};
 use crate::error::{Error, Result};
 use crate::llm::embedder::Embedder;
 use crate::logs::{Logs, Want};
-use crate::model::{EditMark, LogKey, Seq, Side};
+use crate::model::{EditMark, LogKey, Side};
 use crate::search;
 
 /// Entries that one log gets through before the others have a turn.
@@ -15,6 +16,7 @@ const TURN: u32 = 256;
 pub struct Vectors {
     pub logs: Arc<Logs>,
     pub embedder: Arc<Embedder>,
+    pub calls: Arc<Calls>,
 }
 
 impl Job for Vectors {
@@ -24,12 +26,23 @@ impl Job for Vectors {
         Ok(true)
     }
 
-    async fn run(&self, key: &LogKey, trigger: Trigger, _: u32) -> Result<Option<Seq>, JobError> {
+    async fn run(
+        &self,
+        key: &LogKey,
+        trigger: Trigger,
+        _: u32,
+    ) -> Result<Option<Trigger>, JobError> {
         let (embedder, open) = (&*self.embedder, || {
             self.logs.open(key, Want::NO_ENTRIES, false)
         });
+        let tenant = &key.user.tenant;
         // The length tells which stored vectors still count.
-        embedder.learn_dimensions().await?;
+        if embedder.dimensions().is_none() {
+            (self
+                .calls
+                .make(tenant, Urgency::Background, embedder.learn_dimensions()))
+            .await?;
+        }
         let log = open().await?;
         let limit = TURN.min(log.head.page());
         let entries = log.range(Side::After(trigger.after), limit).await?;
@@ -43,7 +56,10 @@ impl Job for Vectors {
         });
         for batch in docs.chunks(embedder.settings.batch_size.get()) {
             let texts = Vec::from_iter(batch.iter().map(|doc| &*doc.text));
-            let vectors: Vec<_> = (batch.iter().zip(embedder.embed(&texts).await?))
+            let call = self
+                .calls
+                .make(tenant, Urgency::Background, embedder.embed(&texts));
+            let vectors: Vec<_> = (batch.iter().zip(call.await?))
                 .filter_map(|(doc, vector)| Some((doc.seq, embedder.encode(&doc.text, &vector?))))
                 .collect();
             // A title, an edit or a move may have begun a new epoch during the call.
@@ -56,6 +72,6 @@ impl Job for Vectors {
                 self.logs.keep_vectors(&now, vectors).await?;
             }
         }
-        Ok(next)
+        Ok(next.map(|after| Trigger { after, ..trigger }))
     }
 }

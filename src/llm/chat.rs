@@ -84,6 +84,12 @@ impl ChatModel {
         METRICS.model_call(job, self.ask(instructions, input)).await
     }
 
+    /// Asks what any working model can answer.
+    pub async fn probe(&self) -> Result<(), Failure> {
+        let answer = self.complete("probe", "Reply with one word.", "hello");
+        answer.await.map(drop)
+    }
+
     /// Sends no option unasked: servers disagree on their names, and refuse the others.
     async fn ask(&self, instructions: &str, input: &str) -> Result<String, Failure> {
         let messages = json!([

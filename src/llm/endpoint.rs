@@ -8,6 +8,7 @@ use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Url};
 
 use crate::error::{Error, Result};
+use crate::model::now_ms;
 
 /// Holds no text of the input or of the reply, so that it can be logged.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -33,7 +34,33 @@ pub enum Failure {
     InProcess(String),
 }
 
+/// What a failure says of other calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blame {
+    /// The server works, and another input may do better.
+    Input,
+    Server,
+    Unclear,
+}
+
 impl Failure {
+    pub fn blame(&self) -> Blame {
+        match self {
+            Self::Unfinished | Self::Empty | Self::Echo => Blame::Input,
+            Self::Unreachable(_)
+            | Self::Refused {
+                status: 401 | 402 | 404 | 429 | 503 | 529,
+                ..
+            }
+            | Self::Refused {
+                retry_after: Some(_),
+                ..
+            } => Blame::Server,
+            // A long or forbidden text can bring on any other status, a time-out or a crash.
+            _ => Blame::Unclear,
+        }
+    }
+
     pub fn retry_after(&self) -> Duration {
         match self {
             Self::Refused { retry_after, .. } => retry_after.unwrap_or_default(),
@@ -99,14 +126,36 @@ impl Endpoint {
         let response = (request.send().await).map_err(|_| Failure::Unreachable(self.section))?;
         // An error's body may quote the input, so only its status is passed on.
         if !response.status().is_success() {
-            let seconds = response.headers().get(RETRY_AFTER);
-            let seconds = seconds.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+            let asked = response.headers().get(RETRY_AFTER);
             return Err(Failure::Refused {
                 status: response.status().as_u16(),
-                retry_after: seconds.map(Duration::from_secs),
+                retry_after: asked.and_then(|asked| pause_in(asked.to_str().ok()?)),
             });
         }
         let body = Limited::new(reqwest::Body::from(response), max_bytes).collect();
         Ok(body.await.map_err(|_| Failure::Malformed)?.to_bytes())
+    }
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn pause_in(retry_after: &str) -> Option<Duration> {
+    if let Ok(seconds) = retry_after.parse::<u32>() {
+        return Some(Duration::from_secs(seconds.into()));
+    }
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(retry_after);
+    let at = u64::try_from(date.ok()?.as_millisecond()).ok()?;
+    at.checked_sub(now_ms()).map(Duration::from_millis)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_to_come() {
+        assert_eq!(pause_in("7"), Some(Duration::from_secs(7)));
+        assert!(pause_in("Fri, 01 Jan 2100 00:00:00 GMT").is_some());
+        assert_eq!(pause_in("Sun, 06 Nov 1994 08:49:37 GMT"), None);
+        assert_eq!(pause_in("soon"), None);
     }
 }

@@ -7,4 +7,4 @@ pub mod prompts;
 pub mod prose;
 
 pub use self::chat::{ChatModel, Settings};
-pub use self::endpoint::Failure;
+pub use self::endpoint::{Blame, Failure};

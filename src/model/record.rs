@@ -180,6 +180,19 @@ pub struct HeldReceipt {
 pub struct Title {
     pub text: String,
     pub source: TitleSource,
+    /// The messages that the model was shown. Format 1 did not record them.
+    #[serde(default, rename = "madeFrom", skip_serializing_if = "is_default")]
+    pub made_from: Vec<Seq>,
+}
+
+impl Title {
+    pub fn new(text: String, source: TitleSource) -> Self {
+        Self {
+            text,
+            source,
+            made_from: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -35,6 +35,8 @@ pub struct State {
     /// Past `lastActiveAt`. It keeps the order of sessions written in one millisecond.
     pub active_micros: u16,
     pub title_source: Option<TitleSource>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub title_made_from: Vec<Seq>,
     pub dropped: Dropped,
     pub prefix_changed_at: Seq,
 }
@@ -43,8 +45,10 @@ impl State {
     pub fn read(json: &RawValue) -> Result<Self> {
         // The context rules add to these totals, which must leave them room.
         const MOST_DROPPED: u64 = 1 << 48;
-        let is_sound =
-            |state: &Self| state.dropped.messages.max(state.dropped.tokens) <= MOST_DROPPED;
+        let is_sound = |state: &Self| {
+            state.dropped.messages.max(state.dropped.tokens) <= MOST_DROPPED
+                && state.title_made_from.len() <= 2
+        };
         let state = serde_json::from_str(json.get()).ok().filter(is_sound);
         state.ok_or_else(|| Error::invalid("`state` is not as an export writes it; omit it"))
     }
@@ -64,6 +68,11 @@ pub fn write_opening(out: &mut Vec<u8>, key: &LogKey, snapshot: &Snapshot) {
             last_seq: head.last_seq,
             active_micros: (head.active_at % 1000) as u16,
             title_source: record.title.as_ref().map(|title| title.source),
+            title_made_from: record
+                .title
+                .iter()
+                .flat_map(|title| title.made_from.clone())
+                .collect(),
             dropped: record.dropped,
             prefix_changed_at: record.prefix_changed_at,
         },

@@ -277,7 +277,7 @@ impl Document<'_> {
         record.summary = self.summary.map(summary).transpose()?.flatten();
         (record.dropped, record.prefix_changed_at) = (state.dropped, state.prefix_changed_at);
         if let (Some(title), Some(source)) = (&mut record.title, state.title_source) {
-            title.source = source;
+            (title.source, title.made_from) = (source, state.title_made_from);
         }
         let mut session = NewLog::new(op, record, transcript.entries);
         let head = &mut session.head;

@@ -70,6 +70,7 @@ async fn resent_appends_are_recognised_whatever_the_clocks_and_new_ones_scan_not
         ..Head::default()
     };
     let image = Image {
+        op: threadkeep::model::OpId(1),
         head,
         record: "record".into(),
         entries: Vec::new(),
@@ -89,6 +90,7 @@ async fn resent_appends_are_recognised_whatever_the_clocks_and_new_ones_scan_not
             rewrite: None,
             append: vec![draft; 2],
             background: false,
+            needs_check: false,
             max_messages: 1000,
             max_bytes: 10_000,
         }

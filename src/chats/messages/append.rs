@@ -57,7 +57,6 @@ impl Messages {
         };
         let write = || async {
             Ok(self
-                .logs()
                 .mutate(key, Want::NO_ENTRIES, conditions, decide)
                 .await?
                 .0)
@@ -167,7 +166,7 @@ impl Messages {
         }
         let want = Want::Newest(batch.len() as u32 + 2);
         let decide = |session| decide(session).map_ok(|change| (change, ()));
-        Ok(Box::pin(self.logs().mutate(key, want, conditions, decide))
+        Ok(Box::pin(self.mutate(key, want, conditions, decide))
             .await?
             .0)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::Messages;
+use super::{Messages, with_title};
 use crate::chats::input::{NewEntry, Prepared};
 use crate::cpu::compute;
 use crate::error::Result;
@@ -67,7 +67,6 @@ impl Messages {
             ))
         };
         match self
-            .logs()
             .mutate(key, Want::NO_ENTRIES, conditions, decide)
             .await?
         {
@@ -106,7 +105,9 @@ impl Messages {
         };
         let (committed, entries) = self
             .logs()
-            .delete_entries(key, want, conditions, decide)
+            .delete_entries(key, want, conditions, |session| {
+                with_title(session.clone(), decide(session))
+            })
             .await?;
         let entries = entries.unwrap_or_default();
         Ok(Removed { committed, entries })

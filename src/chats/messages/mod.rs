@@ -3,11 +3,13 @@
 mod append;
 mod edit;
 
+use std::sync::Arc;
+
 pub use self::append::{Append, Appended};
 pub use self::edit::{EntryPatch, Selection};
-use super::Sessions;
+use super::{Sessions, title};
 use crate::error::Result;
-use crate::logs::{Logs, Want};
+use crate::logs::{Change, Committed, Conditions, Logs, Snapshot, Want};
 use crate::model::{Entry, LogKey, Seq, Side};
 use crate::retry::retrying;
 
@@ -21,9 +23,34 @@ pub struct Page {
     pub has_more: bool,
 }
 
+/// The change that was `decided` for the session, and what follows from it for the title.
+async fn with_title<T>(
+    session: Arc<Snapshot>,
+    decided: impl Future<Output = Result<(Change, T)>>,
+) -> Result<(Change, T)> {
+    let (mut change, found) = decided.await?;
+    Box::pin(title::follow(&session, &mut change)).await?;
+    Ok((change, found))
+}
+
 impl Messages {
     fn logs(&self) -> &Logs {
         &self.sessions.logs
+    }
+
+    /// [`Logs::mutate`], with the title kept in step with the messages.
+    async fn mutate<T, F: Future<Output = Result<(Change, T)>>>(
+        &self,
+        key: &LogKey,
+        want: Want,
+        conditions: Conditions<'_>,
+        decide: impl Fn(Arc<Snapshot>) -> F,
+    ) -> Result<(Committed, Option<T>)> {
+        self.logs()
+            .mutate(key, want, conditions, |session| {
+                with_title(session.clone(), decide(session))
+            })
+            .await
     }
 
     /// A page of the transcript: the newest, unless `side` says otherwise.

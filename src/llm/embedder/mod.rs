@@ -160,7 +160,7 @@ impl Embedder {
     }
 
     /// Embeds a text that any working model takes.
-    async fn probe(&self) -> Result<(), Failure> {
+    pub async fn probe(&self) -> Result<(), Failure> {
         self.call(&["hello"]).await.map(drop)
     }
 

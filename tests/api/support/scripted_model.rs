@@ -1,5 +1,5 @@
 //! A chat server whose answers the test decides. Its summary is the marks (`m1`, `m2`, …) in what
-//! it was shown, so a summary tells exactly which messages went into it.
+//! it was shown, so a summary tells exactly which messages went into it. It fails on the word `poison`.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -19,6 +20,8 @@ pub enum Reply {
     Text(&'static str),
     CutShort,
     Status(u16),
+    /// A 429 that asks for a pause of this many seconds.
+    RetryAfter(u32),
     Never,
 }
 
@@ -33,7 +36,8 @@ pub struct Call {
 struct Shared {
     script: Mutex<VecDeque<Reply>>,
     calls: Mutex<Vec<Call>>,
-    held: watch::Sender<bool>,
+    /// How many calls, counted from the first, may be answered, if not all.
+    answers: watch::Sender<Option<usize>>,
 }
 
 pub struct ScriptedModel {
@@ -67,7 +71,14 @@ impl ScriptedModel {
 
     /// While held, it takes calls and answers none.
     pub fn hold(&self, held: bool) {
-        self.shared.held.send_replace(held);
+        self.shared
+            .answers
+            .send_replace(held.then(|| self.calls().len()));
+    }
+
+    /// Answers the first `count` calls, and holds the rest.
+    pub fn answer_only(&self, count: usize) {
+        self.shared.answers.send_replace(Some(count));
     }
 
     pub fn calls(&self) -> Vec<Call> {
@@ -83,9 +94,9 @@ async fn answer(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
     Json(body): Json<Value>,
-) -> (StatusCode, Json<Value>) {
+) -> Response {
     if headers["authorization"] != "Bearer secret" || body["model"] != "scripted" {
-        return (StatusCode::UNAUTHORIZED, Json(json!({})));
+        return StatusCode::UNAUTHORIZED.into_response();
     }
     let input = body["messages"][1]["content"].as_str().unwrap().to_owned();
     let is_mark = |word: &&str| {
@@ -94,26 +105,34 @@ async fn answer(
     };
     let marks: Vec<&str> = input.split_whitespace().filter(is_mark).collect();
     let marks = marks.join(" ");
-    let reply = shared.script.lock().unwrap().pop_front();
+    let reply = match input.contains("poison") {
+        true => Some(Reply::Status(500)),
+        false => shared.script.lock().unwrap().pop_front(),
+    };
     let (at, max_tokens) = (Instant::now(), body.get("max_tokens").cloned());
-    shared.calls.lock().unwrap().push(Call {
-        input,
-        max_tokens,
-        at,
-    });
-    let _ = shared
-        .held
-        .subscribe()
-        .wait_for(|held| !held)
-        .await
-        .map(drop);
+    let number = {
+        let mut calls = shared.calls.lock().unwrap();
+        calls.push(Call {
+            input,
+            max_tokens,
+            at,
+        });
+        calls.len()
+    };
+    let is_due = |answers: &Option<usize>| answers.is_none_or(|count| number <= count);
+    let _ = shared.answers.subscribe().wait_for(is_due).await.map(drop);
     let (content, finish_reason) = match reply {
         None => (&*marks, "stop"),
         Some(Reply::Text(text)) => (text, "stop"),
         Some(Reply::CutShort) => ("They", "length"),
-        Some(Reply::Status(status)) => return (status.try_into().unwrap(), Json(json!({}))),
+        Some(Reply::Status(status)) => {
+            return StatusCode::from_u16(status).unwrap().into_response();
+        }
+        Some(Reply::RetryAfter(seconds)) => {
+            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds)]).into_response();
+        }
         Some(Reply::Never) => std::future::pending().await,
     };
     let choice = json!({"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason});
-    (StatusCode::OK, Json(json!({"choices": [choice]})))
+    Json(json!({"choices": [choice]})).into_response()
 }
