@@ -278,7 +278,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Move a session to the archive, where it never expires */
+        /** Archive a session, which then never expires */
         post: operations["archive_session"];
         delete?: never;
         options?: never;
@@ -385,7 +385,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Bring a session back to the hot store */
+        /** Clear a session's `archived` flag */
         post: operations["restore_session"];
         delete?: never;
         options?: never;
@@ -450,6 +450,8 @@ export interface components {
             repairs: components["schemas"]["Repair"][];
             /** @description With `explain=true`: the stored messages that are sent, in the prompt's order. */
             sent?: components["schemas"]["Sent"][];
+            /** @description With `recall`: why the search could not be made in full. */
+            degraded?: string;
         };
         ContextOptions: {
             /**
@@ -752,7 +754,10 @@ export interface components {
             ranking: components["schemas"]["Ranking"];
             /** @description How many of the user's texts still await a vector. */
             unembedded: number;
-            /** @description Why the ranking is by keywords alone although a model is configured. */
+            /**
+             * @description Why only what is hot was searched, or why the ranking is by keywords alone although a model
+             *     is configured.
+             */
             degraded?: string;
         };
         /** @enum {string} */
@@ -798,6 +803,8 @@ export interface components {
         SessionList: {
             sessions: components["schemas"]["Session"][];
             nextCursor: string | null;
+            /** @description Why sessions that only the archive has are left out. */
+            degraded?: string;
         };
         /** @description A JSON merge patch: an absent field stays, and `null` clears one or brings back its default. */
         SessionPatch: {
@@ -1572,8 +1579,8 @@ export interface operations {
                 cursor?: string;
                 /** @description Only sessions with this tag. */
                 tag?: string;
-                /** @description `true` lists the archive in place of the hot store. */
-                archived?: boolean;
+                /** @description `true` lists the archived sessions in place of the others, and `any` lists both. */
+                archived?: "false" | "true" | "any";
             };
             header?: never;
             path: {
