@@ -2384,6 +2384,9 @@ components:
           items:
             $ref: '#/components/schemas/Entry'
           description: With `last` only.
+        hasMore:
+          type: boolean
+          description: 'With `last` only: whether older ones were removed too, and did not fit in the answer.'
     Repair:
       type: object
       description: An entry that was left out or changed, in the view only.

@@ -50,15 +50,19 @@ pub enum Error {
     OutOfOrder { index: usize },
     #[error("{0}")]
     BodyTooLarge(String),
-    #[error(
-        "`{field}` is larger than {limit} bytes; shorten it or raise limits.max_metadata_bytes"
-    )]
-    FieldTooLarge { field: &'static str, limit: usize },
+    #[error("`{field}` is larger than {limit} bytes; shorten it or raise limits.{setting}")]
+    FieldTooLarge {
+        field: &'static str,
+        setting: &'static str,
+        limit: usize,
+    },
     #[error(
         "the session would pass its limit of {messages} messages or {bytes} bytes; start another, \
          remove messages, or set `window.overflow` to \"drop\""
     )]
     SessionFull { messages: u32, bytes: u64 },
+    #[error("the user has {limit} sessions; delete some, or raise limits.max_sessions_per_user")]
+    SessionsFull { limit: u32 },
     #[error("this `Idempotency-Key` was used for another request; use a new key for each write")]
     KeyReused,
     #[error(
@@ -66,6 +70,16 @@ pub enum Error {
          raise `maxTokens`, or set `maxResultTokens` to clip tool results"
     )]
     BudgetTooSmall { needed_tokens: u64 },
+    #[error(
+        "the system messages, the newest user message and the last step take {bytes} bytes; \
+         remove some, or raise limits.max_answer_bytes"
+    )]
+    PromptTooLarge { bytes: usize },
+    #[error(
+        "this user has made more than {per_second} requests in a second; retry shortly, or raise \
+         limits.user_requests_per_second"
+    )]
+    RateLimited { per_second: u32 },
     #[error("no model is configured; set llm.base_url and llm.model, or PUT a summary of your own")]
     NoModel,
     #[error(
@@ -150,8 +164,11 @@ impl Error {
             Self::BodyTooLarge(_) => (413, "body_too_large"),
             Self::FieldTooLarge { .. } => (413, "field_too_large"),
             Self::SessionFull { .. } => (413, "session_full"),
+            Self::SessionsFull { .. } => (413, "sessions_full"),
             Self::KeyReused => (422, "idempotency_key_reused"),
             Self::BudgetTooSmall { .. } => (422, "budget_too_small"),
+            Self::PromptTooLarge { .. } => (422, "prompt_too_large"),
+            Self::RateLimited { .. } => (429, "rate_limited"),
             Self::NoModel => (409, "model_not_configured"),
             Self::NoArchive => (409, "archive_not_configured"),
             Self::ModelFailed(_) => (502, "model_failed"),

@@ -259,6 +259,24 @@ impl<'de> Deserialize<'de> for Object {
     }
 }
 
+/// The length of `value` as JSON, which is not made for this.
+pub fn size(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    serde_json::to_writer(&mut counter, value).expect("our types have string keys");
+    counter.0
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -16,6 +16,7 @@
 //! - [`migrate`]: runs the steps that bring SQL tables up to date
 //! - [`context`]: the pure rules that make a prompt
 //! - [`message`]: what a message is, in each provider's shape
+//! - [`budget`]: the bytes that large reads and their answers share
 //! - [`logging`], [`limits`]: the log's lines; the limits on input
 //! - [`model`]: ids, entries, records and heads: what is stored, and the rules of a write
 //! - [`pace`]: ends a stalled upload that others are waiting behind
@@ -24,6 +25,7 @@
 
 pub mod api;
 pub mod archive;
+pub mod budget;
 pub mod chats;
 pub mod config;
 pub mod context;

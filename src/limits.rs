@@ -1,6 +1,6 @@
 //! The `[limits]` settings, which `config/default.toml` describes, and the checks of input against them.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -20,10 +20,15 @@ pub struct Limits {
     pub max_id_bytes: u16,
     pub max_message_id_bytes: u16,
     pub max_metadata_bytes: usize,
+    max_system_prompt_bytes: usize,
     pub max_session_messages: u32,
     pub max_session_bytes: u64,
+    pub max_sessions_per_user: u32,
+    pub max_answer_bytes: NonZeroUsize,
+    pub user_requests_per_second: u32,
     pub max_requests_in_flight: u32,
     pub max_body_bytes_in_flight: u32,
+    pub max_answer_bytes_in_flight: NonZeroUsize,
     pub max_connections: NonZeroU32,
     client_timeout_seconds: NonZeroU32,
     pub drain_seconds: u64,
@@ -31,10 +36,12 @@ pub struct Limits {
 
 impl Limits {
     pub fn check_size(&self, field: &'static str, bytes: usize) -> Result<()> {
-        let limit = self.max_metadata_bytes;
-        (bytes <= limit)
-            .then_some(())
-            .ok_or(Error::FieldTooLarge { field, limit })
+        check_field(field, bytes, "max_metadata_bytes", self.max_metadata_bytes)
+    }
+
+    pub fn check_system_prompt(&self, bytes: usize) -> Result<()> {
+        let limit = self.max_system_prompt_bytes;
+        check_field("systemPrompt", bytes, "max_system_prompt_bytes", limit)
     }
 
     pub fn check_tags(&self, tags: &[String]) -> Result<()> {
@@ -54,6 +61,19 @@ impl Limits {
     pub fn client_timeout(&self) -> Duration {
         Duration::from_secs(self.client_timeout_seconds.get().into())
     }
+}
+
+fn check_field(
+    field: &'static str,
+    bytes: usize,
+    setting: &'static str,
+    limit: usize,
+) -> Result<()> {
+    (bytes <= limit).then_some(()).ok_or(Error::FieldTooLarge {
+        field,
+        setting,
+        limit,
+    })
 }
 
 pub fn check_time(field: impl FnOnce() -> String, time: Option<u64>) -> Result<()> {

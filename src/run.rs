@@ -107,6 +107,7 @@ async fn assemble(config: Config) -> Result<App> {
         prompts: Prompts {
             logs: logs.clone(),
             searcher: searcher.clone(),
+            limits,
         },
         messages: Messages {
             sessions: sessions.clone(),

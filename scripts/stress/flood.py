@@ -1,6 +1,7 @@
-"""Sends 200 bodies of 16 MiB at once to a service that may allocate 1 GiB, for each kind of body.
+"""Floods a service that may allocate 1 GiB: with 200 bodies of 16 MiB at once, for each kind of
+body, and then with each of the ways in which one tenant could take another's share.
 
-Passes if each gets an answer or a refusal, and small requests are served all the while.
+Passes if each request gets an answer or a refusal, and others are served all the while.
 """
 
 import sys
@@ -9,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from hogging import FLOODS, hog, settings_for
 from service import Service, arguments, call, running
 
 CLIENTS = 200
@@ -77,9 +79,19 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--kind", action="append", choices=KINDS, help="only these bodies")
     parser.add_argument("--route", choices=ROUTES, default="messages")
+    parser.add_argument("--flood", action="append", choices=FLOODS, help="only these floods")
     options = parser.parse_args()
-    with running(options.binary, options.store, MEMORY_CAP) as service:
-        passed = [flood(service, options.route, kind) for kind in options.kind or KINDS]
+    runs_all = not (options.kind or options.flood)
+    passed = []
+    if kinds := KINDS if runs_all else options.kind:
+        with running(options.binary, options.store, MEMORY_CAP) as service:
+            passed += [flood(service, options.route, kind) for kind in kinds]
+    for name in FLOODS if runs_all else options.flood or []:
+        with (
+            settings_for(name) as settings,
+            running(options.binary, options.store, MEMORY_CAP, settings) as service,
+        ):
+            passed.append(hog(service, name))
     sys.exit(0 if all(passed) else "failed")
 
 

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,11 +31,15 @@ class Service:
 
 
 def call(
-    connection: http.client.HTTPConnection, method: str, path: str, body: object = None
+    connection: http.client.HTTPConnection,
+    method: str,
+    path: str,
+    body: object = None,
+    key: str = "",
 ) -> int:
     """The status of one request, whose body is bytes or a value to send as JSON."""
     data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-    connection.request(method, path, data)
+    connection.request(method, path, data, {"authorization": f"Bearer {key}"} if key else {})
     answer = connection.getresponse()
     while answer.read(1 << 16):
         pass
@@ -50,8 +54,13 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextlib.contextmanager
-def running(binary: Path, store: str, wrapper: Sequence[str] = ()) -> Iterator[Service]:
-    """The service with its default settings, run by `wrapper`."""
+def running(
+    binary: Path,
+    store: str,
+    wrapper: Sequence[str] = (),
+    overrides: Mapping[str, str] | None = None,
+) -> Iterator[Service]:
+    """The service with its default settings but for `overrides`, run by `wrapper`."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
         def start(command: list[str], port: int, env: dict[str, str]) -> subprocess.Popen[bytes]:
@@ -65,7 +74,7 @@ def running(binary: Path, store: str, wrapper: Sequence[str] = ()) -> Iterator[S
                 time.sleep(0.05)
             return process
 
-        settings, redis_port = {}, None
+        settings, redis_port = dict(overrides or {}), None
         if store == "redis":
             redis_port = _free_port()
             options = ["--bind", "127.0.0.1", "--port", str(redis_port), "--save", ""]

@@ -8,8 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::Error;
-use crate::json;
 use crate::logs::Snapshot;
+use crate::{budget, json};
 
 /// A JSON body that is already written.
 pub struct Json(pub Vec<u8>);
@@ -32,7 +32,7 @@ impl Json {
 
 impl IntoResponse for Json {
     fn into_response(self) -> Response {
-        let mut response = Response::new(Body::from(self.0));
+        let mut response = Response::new(Body::from(budget::attach(self.0)));
         let media_type = HeaderValue::from_static("application/json");
         response.headers_mut().insert(CONTENT_TYPE, media_type);
         response
@@ -89,7 +89,7 @@ impl IntoResponse for Error {
         set(CONTENT_TYPE, "application/problem+json");
         match problem.status {
             401 => set(WWW_AUTHENTICATE, "Bearer"),
-            503 => set(RETRY_AFTER, "1"),
+            429 | 503 => set(RETRY_AFTER, "1"),
             _ => None,
         };
         // For the log, and for layers that answer in another API's terms.

@@ -42,8 +42,15 @@ fn tenant(parts: &Parts) -> Result<Arc<str>> {
 }
 
 fn user(parts: &Parts, params: &RawPathParams, app: &App) -> Result<UserKey> {
-    let tenant = tenant(parts)?;
-    UserKey::parse(tenant, param(params, "userId"), app.limits.max_id_bytes)
+    let user = UserKey::parse(
+        tenant(parts)?,
+        param(params, "userId"),
+        app.limits.max_id_bytes,
+    )?;
+    if let Some(rates) = &app.admission.rates {
+        rates.admit(&user)?;
+    }
+    Ok(user)
 }
 
 /// The path's user, in the caller's tenant.

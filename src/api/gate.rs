@@ -12,6 +12,7 @@ use tower_http::request_id::{MakeRequestId, RequestId};
 
 use super::unread::Unread;
 use super::{App, AppState, openai};
+use crate::budget::{self, Allowance};
 use crate::error::{Error, Result};
 use crate::logging::REQUEST_ID;
 use crate::metrics::{Answered, METRICS, Route};
@@ -52,7 +53,9 @@ pub async fn pass(State(app): AppState, mut request: Request, next: Next) -> Res
 
 async fn serve(app: &App, mut request: Request, next: Next) -> Result<Response> {
     let admission = &app.admission;
+    let mut allowance = None;
     if let Some(tenant) = (admission.auth).admit(request.uri().path(), request.headers())? {
+        allowance = Some(Allowance::new(admission.answers.clone(), tenant.0.clone()));
         request.extensions_mut().insert(tenant);
     }
     // A busy service is still alive, and must not be restarted for it.
@@ -60,7 +63,7 @@ async fn serve(app: &App, mut request: Request, next: Next) -> Result<Response> 
     if place.is_err() && request.uri().path() != "/healthz" {
         return Err(Error::Busy("too many requests are in flight"));
     }
-    Ok(next.run(request).await)
+    Ok(budget::within(allowance, next.run(request)).await)
 }
 
 /// The panic's own message may quote the request, so it is left out.

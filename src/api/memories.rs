@@ -85,6 +85,7 @@ async fn delete_memory(
     responses((status = 200, description = "The best hits", body = Found)))]
 async fn search(app: AppState, user: UserKey, mut payload: Payload) -> Result<Json> {
     let search = payload.json().await?;
-    let found = app.searcher.search(&user, search, None).await?;
+    let max_bytes = app.limits.max_answer_bytes.get();
+    let found = app.searcher.search(&user, search, None, max_bytes).await?;
     Ok(Json::of(&found))
 }

@@ -15,7 +15,7 @@ use crate::chats::{Append, Appended, ContextOptions, EntryPatch, Selection};
 use crate::error::{Error, Result};
 use crate::json::{Object, bounded};
 use crate::limits::check_limit;
-use crate::model::{LogKey, Seq, Side, write_entries, write_page};
+use crate::model::{LogKey, Seq, Side, write_page};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -218,8 +218,8 @@ async fn remove_messages(
         let (count, version) = (removed.committed.removed, removed.committed.version);
         out.put_slice(format!(r#"{{"removed":{count},"version":"{version}""#).as_bytes());
         if query.last.is_some() {
-            out.put_slice(br#","entries":"#);
-            write_entries(out, &removed.entries);
+            out.push(b',');
+            return write_page(out, &removed.entries, removed.has_more);
         }
         out.push(b'}');
     }))

@@ -10,6 +10,7 @@ mod memories;
 mod messages;
 mod openai;
 mod openapi;
+mod rates;
 pub mod schemas;
 mod server;
 mod service;
@@ -17,6 +18,7 @@ mod sessions;
 mod transfer;
 mod unread;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use axum::Router;
@@ -29,7 +31,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
 
 pub use self::access::Auth;
+use self::rates::Rates;
 pub use self::server::serve;
+use crate::budget::Budget;
 use crate::chats::{Messages, Prompts, Sessions};
 use crate::error::Error;
 use crate::jobs::Jobs;
@@ -59,6 +63,8 @@ pub struct App {
 /// Who may call, and how much may be in flight.
 pub struct Admission {
     auth: Auth,
+    rates: Option<Arc<Rates>>,
+    answers: Arc<Budget>,
     requests_in_flight: Semaphore,
     body_bytes_in_flight: Shares,
 }
@@ -67,6 +73,8 @@ impl Admission {
     pub fn new(auth: &Auth, limits: &Limits) -> Self {
         Self {
             auth: auth.clone(),
+            rates: NonZeroU32::new(limits.user_requests_per_second).map(Rates::start),
+            answers: Budget::new(limits, auth.tenant_count()),
             requests_in_flight: Semaphore::new(limits.max_requests_in_flight as usize),
             body_bytes_in_flight: Shares::for_clients(
                 limits.max_body_bytes_in_flight as usize,

@@ -79,10 +79,14 @@ pub struct SessionList {
 }
 
 #[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
 pub struct Removed {
     pub removed: u32,
     pub version: String,
     /// With `last` only.
     #[schema(nullable = false)]
     pub entries: Option<Vec<Entry>>,
+    /// With `last` only: whether older ones were removed too, and did not fit in the answer.
+    #[schema(nullable = false)]
+    pub has_more: Option<bool>,
 }

@@ -9,12 +9,13 @@ use utoipa_axum::routes;
 use super::answer::Json;
 use super::extract::{Payload, Query};
 use super::{AppState, Routes, schemas};
+use crate::budget;
 use crate::chats::input::{NewEntry, batch};
 use crate::chats::{ListQuery, SessionPatch, WindowPatch};
 use crate::error::Result;
 use crate::json::{self, Object, bounded};
 use crate::logs::Want;
-use crate::model::{LogKey, OpId, Ttl, UserKey, write_page};
+use crate::model::{LogKey, OpId, Ttl, UserKey, answer_bytes, newest_within, write_page};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -111,7 +112,9 @@ async fn get_session(app: AppState, key: LogKey, Query(query): Query<ReadQuery>)
         .sessions
         .read(&key, want, query.touch != Some(false))
         .await?;
-    let entries = session.newest(want.count(&session.record));
+    let room = (app.limits.max_answer_bytes.get()).saturating_sub(session.answer_len());
+    let entries = newest_within(session.newest(want.count(&session.record)), room);
+    budget::reserve(session.answer_len() + answer_bytes(entries)).await?;
     Ok(Json::written(|out| {
         session.write_open_json(out);
         out.push(b',');

@@ -1,11 +1,10 @@
 //! Routes that move a user's data out and in, and erase it.
 
-use std::convert::Infallible;
-
 use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use futures_util::{TryStreamExt, stream};
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -31,8 +30,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/export", tag = "transfer",
     responses((status = 200, description = "The session with all its entries", body = Object)))]
 async fn export_session(app: AppState, key: LogKey, _: Query) -> Result<impl IntoResponse> {
-    let chunks = app.transfer.export_session(&key).await?;
-    let body = Body::from_stream(stream::iter(chunks.map(Ok::<_, Infallible>)));
+    let body = streamed(app.transfer.export_session(&key).await?);
     Ok(([(CONTENT_TYPE, "application/json")], body))
 }
 
@@ -41,11 +39,13 @@ async fn export_session(app: AppState, key: LogKey, _: Query) -> Result<impl Int
     responses((status = 200, description = "A line for each session, then one for each memory",
         body = String, content_type = "application/x-ndjson")))]
 async fn export_user(app: AppState, user: UserKey, _: Query) -> Result<impl IntoResponse> {
-    let lines = app.transfer.clone().export_user(user).await?;
-    // The status has gone out by then. Clients see a body that breaks off, never a short one.
-    let lines = lines.inspect_err(|error| tracing::warn!(%error, "an export broke off"));
-    let body = Body::from_stream(lines);
+    let body = streamed(app.transfer.clone().export_user(user).await?);
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], body))
+}
+
+/// An error comes after the status has gone out. Clients see a body that breaks off, never a short one.
+fn streamed(pieces: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Body {
+    Body::from_stream(pieces.inspect_err(|error| tracing::warn!(%error, "an export broke off")))
 }
 
 #[derive(Deserialize, IntoParams)]

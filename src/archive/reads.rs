@@ -9,7 +9,7 @@ use super::engine::{Row, statement};
 use super::{Archive, CopyId};
 use crate::error::{Error, Result};
 use crate::json::Object;
-use crate::model::{Entry, Head, Listed, LogKey, Position, Record, Side, UserKey};
+use crate::model::{Batch, Head, Listed, LogKey, Position, Record, Side, UserKey};
 
 /// The columns that [`Copy::read`] takes.
 macro_rules! copy_columns {
@@ -107,7 +107,7 @@ impl Archive {
         Ok(self.read_found(&mut self.run(find).await?[0])?.1)
     }
 
-    /// Up to `limit` entries next to a seq, oldest first, of the copy that has `head`.
+    /// Up to `limit` entries next to a seq, of the copy that has `head`, while they fit in `max_bytes`.
     /// [`Error::Stale`] if a newer copy has taken its place, or it is gone.
     pub async fn entries(
         &self,
@@ -115,31 +115,39 @@ impl Archive {
         head: &Head,
         side: Side,
         limit: u32,
-    ) -> Result<Vec<Entry>> {
+        max_bytes: usize,
+    ) -> Result<Batch> {
         // Entries past the head's last seq belong to a copy that is still being made.
+        // Neither database loads a record for its `length`, so only those that fit are read.
         macro_rules! select {
-            ($rest:literal) => {
+            ($side:literal, $order:literal) => {
                 concat!(
-                    "SELECT record FROM threadkeep_entries WHERE copy_id = $1 AND seq <= $3 AND EXISTS
-                     (SELECT 1 FROM threadkeep_copies WHERE id = $1 AND copy_number = $2)",
-                    $rest
+                    "SELECT size, coalesce((SELECT record FROM threadkeep_entries
+                         WHERE copy_id = $1 AND seq = weighed.seq AND weighed.total <= $6), $7)
+                     FROM (SELECT seq, size, CAST(sum(size) OVER (ORDER BY ", $order, ") AS BIGINT) AS total FROM (
+                         SELECT seq, CAST(length(record) AS BIGINT) AS size FROM threadkeep_entries
+                         WHERE copy_id = $1 AND seq <= $3 AND ", $side, " AND EXISTS
+                             (SELECT 1 FROM threadkeep_copies WHERE id = $1 AND copy_number = $2)
+                         ORDER BY ", $order, " LIMIT $5) AS page) AS weighed
+                     WHERE total - size <= $6 ORDER BY ", $order
                 )
             };
         }
         let (sql, seq) = match side {
-            Side::After(seq) => (select!(" AND seq > $4 ORDER BY seq LIMIT $5"), seq),
-            Side::Before(seq) => (select!(" AND seq < $4 ORDER BY seq DESC LIMIT $5"), seq),
+            Side::After(seq) => (select!("seq > $4", "seq"), seq),
+            Side::Before(seq) => (select!("seq < $4", "seq DESC"), seq),
         };
-        let rows = self
-            .run(statement!(
-                sql,
-                copy,
-                head.copy_number,
-                head.last_seq,
-                seq,
-                limit
-            ))
-            .await?;
+        let select = statement!(
+            sql,
+            copy,
+            head.copy_number,
+            head.last_seq,
+            seq,
+            limit,
+            max_bytes as u64,
+            Bytes::new()
+        );
+        let rows = self.run(select).await?;
         let stands = "SELECT id FROM threadkeep_copies WHERE id = $1 AND copy_number = $2";
         if rows.is_empty()
             && self
@@ -149,11 +157,8 @@ impl Archive {
         {
             return Err(Error::Stale);
         }
-        let entries = rows.into_iter().map(|mut row| Entry::decode(row.bytes()?));
-        match side {
-            Side::After(_) => entries.collect(),
-            Side::Before(_) => entries.rev().collect(),
-        }
+        let sized = |mut row: Row| Ok((row.number()? as usize, row.bytes()?));
+        Batch::of(side, max_bytes, rows.into_iter().map(sized))
     }
 
     /// The user's sessions after a position, last active first, or only those whose flag is
@@ -221,6 +226,23 @@ impl Archive {
             ))
         };
         self.run(list).await?.into_iter().map(listed).collect()
+    }
+
+    /// How many copies of sessions the user has.
+    pub async fn count(&self, user: &UserKey) -> Result<u32> {
+        let sql = "SELECT count(*) FROM threadkeep_copies
+                   WHERE tenant = $1 AND user_id = $2 AND state = 'live' AND session_id <> $3";
+        let count = statement!(sql, &*user.tenant, &*user.id, &*user.memory_log().id);
+        Ok(self.run(count).await?[0].number()? as u32)
+    }
+
+    /// The ids of some of those, in order, from the one that follows `after`.
+    pub async fn ids(&self, user: &UserKey, after: &str) -> Result<Vec<String>> {
+        let sql = "SELECT session_id FROM threadkeep_copies
+                   WHERE tenant = $1 AND user_id = $2 AND state = 'live' AND session_id <> $3
+                     AND session_id > $4 ORDER BY session_id LIMIT 500";
+        let ids = statement!(sql, &*user.tenant, &*user.id, &*user.memory_log().id, after);
+        self.run(ids).await?.iter_mut().map(Row::text).collect()
     }
 
     /// Whether the copy holds as many entries as its head counts.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::context::{Due, due};
 use crate::error::{Error, Result};
-use crate::logs::{Change, Logs, Reading, View};
+use crate::logs::{Change, Cursor, Logs, Reading, View};
 use crate::message::Facts;
 use crate::metrics::METRICS;
 use crate::model::{Entry, Head, LogKey, Overflow, Record, Seq, Side};
@@ -84,14 +84,18 @@ impl Windows {
     }
 }
 
-/// The entries after the pinned ones, up to the last turn that ends by `limit`.
+/// Outlines of the entries after the pinned ones, up to the last turn that ends by `limit`.
 async fn whole_turns(view: &View, limit: Seq) -> Result<Vec<Entry>> {
     let (snapshot, after) = (&view.snapshot, view.before_history());
     if limit <= after {
         return Ok(Vec::new());
     }
-    let mut entries = snapshot.between(after, limit).await?;
-    entries.extend(snapshot.range(Side::After(limit), 1).await?);
+    let mut entries = snapshot.outlines(Cursor::between(after, limit)).await?;
+    entries.extend(
+        snapshot
+            .outlines(Cursor::new(Side::After(limit), 1))
+            .await?,
+    );
     let opens_turn = |entry: &Entry| Facts::of(entry).opens_turn();
     entries.truncate(entries.iter().rposition(opens_turn).unwrap_or(0));
     Ok(entries)

@@ -99,6 +99,10 @@ impl SessionRules {
             limits.check_size("metadata", record.metadata.as_str().len())?;
         }
         if let Some(prompt) = &patch.system_prompt {
+            // One that was stored under a higher limit may be sent back as it is.
+            if *prompt != record.system_prompt {
+                limits.check_system_prompt(prompt.as_ref().map_or(0, String::len))?;
+            }
             record.system_prompt.clone_from(prompt);
         }
         if let Some(ttl) = patch.ttl_seconds {

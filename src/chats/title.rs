@@ -4,7 +4,7 @@
 use crate::cpu::compute;
 use crate::error::Result;
 use crate::llm::prose;
-use crate::logs::{Change, Logs, Snapshot, Want};
+use crate::logs::{Change, Cursor, Logs, Snapshot, Want};
 use crate::message::{self, Facts, Kind};
 use crate::model::{
     Entry, Head, LogKey, Record, Seq, Side, Stamp, Title, TitleSource, message_bytes,
@@ -65,16 +65,53 @@ pub(super) async fn follow(session: &Snapshot, change: &mut Change) -> Result<()
     {
         touched.retain(|(old, _)| seqs.contains(&old.seq));
     }
-    let bytes = touched.iter().map(|(old, _)| old.message_len()).sum();
-    let title = title.clone();
-    let is_outdated =
-        move || (touched.iter()).any(|(old, new)| outdates(&title, old, new.as_ref()));
-    if compute(bytes, is_outdated).await {
+    if is_outdated(session, title, touched).await? {
         let left = both_ends_after(session, change).await?;
         let record = (change.record).get_or_insert_with(|| Record::clone(&session.record));
         record.title = of_new_session(&left).await;
     }
     Ok(())
+}
+
+/// Whether any of the `touched` entries outdates the title. Removed ones may be outlines, whose
+/// words are read a batch at a time.
+async fn is_outdated(
+    session: &Snapshot,
+    title: &Title,
+    touched: Vec<(Entry, Option<Entry>)>,
+) -> Result<bool> {
+    let any_outdates = async |touched: Vec<(Entry, Option<Entry>)>| {
+        let (bytes, title) = (
+            touched.iter().map(|(old, _)| old.message_len()).sum(),
+            title.clone(),
+        );
+        compute(bytes, move || {
+            touched
+                .iter()
+                .any(|(old, new)| outdates(&title, old, new.as_ref()))
+        })
+        .await
+    };
+    let (mut outlines, whole): (Vec<_>, _) =
+        touched.into_iter().partition(|(old, _)| old.is_outline());
+    if any_outdates(whole).await {
+        return Ok(true);
+    }
+    outlines.retain(|(old, _)| {
+        title.source == TitleSource::Model || Facts::of(old).kind() == Kind::User
+    });
+    let seqs = Vec::from_iter(outlines.iter().map(|(old, _)| old.seq));
+    let Some((first, &last)) = seqs.first().zip(seqs.last()) else {
+        return Ok(false);
+    };
+    let mut cursor = Cursor::between(first - 1, last);
+    while let Some(mut batch) = cursor.next(session).await? {
+        batch.retain(|old| seqs.binary_search(&old.seq).is_ok());
+        if any_outdates(batch.into_iter().map(|old| (old, None)).collect()).await {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The seqs that the model's title was made from, or `None` if they could be any.

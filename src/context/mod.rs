@@ -80,11 +80,19 @@ pub struct Recalled {
     pub tokens: u32,
 }
 
+impl Recalled {
+    fn answer_len(&self) -> usize {
+        self.json.get().len() + 1
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub max_messages: u32,
     pub max_tokens: Option<u32>,
     pub max_result_tokens: Option<u32>,
+    /// Of the stored messages and recalled items. Only the least valid prompt may pass it.
+    pub max_bytes: usize,
     pub stable: bool,
     pub inline: bool,
     /// Also names the entries that are sent.
@@ -100,6 +108,7 @@ impl Request<'_> {
             max_messages,
             max_tokens,
             max_result_tokens: None,
+            max_bytes: usize::MAX,
             stable: true,
             inline: false,
             explain: false,

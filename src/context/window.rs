@@ -4,9 +4,9 @@ use std::ops::Add;
 
 use super::repair::{Repaired, Slot, Starts};
 use super::stride::{Fit, Ruler};
-use super::{Load, NeedsOlder, Recap, Request, Source};
+use super::{Load, NeedsOlder, Recalled, Recap, Request, Source};
 use crate::message::Facts;
-use crate::model::{Entry, Seq};
+use crate::model::{ENVELOPE_BYTES, Entry, Seq};
 
 /// Stands for no limit, and leaves room to add to.
 const UNLIMITED: u64 = 1 << 60;
@@ -66,6 +66,18 @@ impl Plan<'_> {
     /// The least `maxTokens` that would do, if the request's does not.
     pub fn needed_tokens(&self) -> Option<u64> {
         self.cut.needed_tokens
+    }
+
+    /// What the messages and the recalled items add to an answer.
+    pub fn answer_len(&self) -> usize {
+        let recalled = self.frame.request.recalled[..self.cut.recalled].iter();
+        let messages = self.all_entries().map(Entry::message_len);
+        messages.chain(recalled.map(Recalled::answer_len)).sum()
+    }
+
+    /// The pinned entries, and then those of the window.
+    pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.frame.source.pinned.iter().chain(self.entries())
     }
 
     /// The entries of the window, from its oldest turn on.
@@ -209,7 +221,10 @@ impl<'a> Frame<'a> {
         };
         let newest_tokens = load(&slots[newest..]).tokens;
         let max_tokens = self.request.max_tokens.map_or(UNLIMITED, u64::from);
-        let Some(mut spare) = max_tokens.checked_sub(self.fixed.tokens + newest_tokens) else {
+        let spare = max_tokens.checked_sub(self.fixed.tokens + newest_tokens);
+        let spare_bytes =
+            (self.request.max_bytes).checked_sub(bytes(&slots[..body]) + bytes(&slots[newest..]));
+        let Some((mut spare, spare_bytes)) = spare.zip(spare_bytes) else {
             return Ok(self.cut_steps(cut, end));
         };
         let mut afford = |tokens: u32| {
@@ -223,10 +238,12 @@ impl<'a> Frame<'a> {
             cut.summary = summary;
         }
         let recalled = self.request.recalled;
-        cut.recalled = recalled
-            .iter()
-            .take_while(|item| afford(item.tokens))
-            .count();
+        let mut recalled_bytes = 0;
+        let fits = |item: &&Recalled| {
+            recalled_bytes += item.answer_len();
+            recalled_bytes <= spare_bytes && afford(item.tokens)
+        };
+        cut.recalled = recalled.iter().take_while(fits).count();
         if cut.recalled < recalled.len() {
             return Ok(cut);
         }
@@ -240,11 +257,12 @@ impl<'a> Frame<'a> {
             reserve,
             ruler: self.ruler(window),
         };
-        let choice = fit.choose(&slots[body..], self.place(end));
-        cut.turn = match choice.all_fit {
+        let oldest = self.oldest_within_bytes(body, end, recalled_bytes);
+        let choice = fit.choose(&slots[oldest..], self.place(end));
+        cut.turn = match choice.all_fit && oldest == body {
             true if !self.complete => return Err(NeedsOlder),
             true if self.source.dropped.messages == 0 => body,
-            _ => choice.start.map_or(newest, |start| body + start),
+            _ => choice.start.map_or(newest, |start| oldest + start),
         };
         cut.run = cut.turn;
         Ok(cut)
@@ -272,9 +290,22 @@ impl<'a> Frame<'a> {
             reserve: Load::default(),
             ruler: self.ruler(room),
         };
-        let start = fit.choose(&slots[first..], self.place(end)).start;
-        cut.run = start.map_or(last, |start| first + start);
+        let oldest = self.oldest_within_bytes(first, end, bytes(&slots[cut.turn..first]));
+        let start = fit.choose(&slots[oldest..], self.place(end)).start;
+        cut.run = start.map_or(last, |start| oldest + start);
         cut
+    }
+
+    /// Where a run of slots up to `end` can start, no earlier than `first`, beside the pinned
+    /// entries and `taken` bytes.
+    fn oldest_within_bytes(&self, first: usize, end: usize, taken: usize) -> usize {
+        let slots = &self.repaired.slots;
+        let mut taken = taken + bytes(&slots[..self.body()]);
+        let too_many = slots[first..end].iter().rposition(|slot| {
+            taken += bytes(std::slice::from_ref(slot));
+            taken > self.request.max_bytes
+        });
+        too_many.map_or(first, |at| first + at + 1)
     }
 
     /// Claude signs its thinking together with all that came before it. The earlier cuts are
@@ -319,6 +350,14 @@ impl<'a> Frame<'a> {
             tokens: total.tokens.saturating_sub(tokens),
         }
     }
+}
+
+/// The most that the slots add to an answer, with their lines in `repairs` or `sent`.
+fn bytes(slots: &[Slot]) -> usize {
+    slots
+        .iter()
+        .map(|slot| slot.entry.message_len() + ENVELOPE_BYTES)
+        .sum()
 }
 
 pub(super) fn load(slots: &[Slot]) -> Load {

@@ -46,7 +46,7 @@ impl Job for Vectors {
         let log = open().await?;
         let limit = TURN.min(log.head.page());
         let entries = log.range(Side::After(trigger.after), limit).await?;
-        let next = entries.get(limit as usize - 1).map(|last| last.seq);
+        let next = (entries.last().map(|last| last.seq)).filter(|&seq| seq < log.head.last_seq);
         let mut docs = search::docs(key.kind, entries, Some(embedder)).await;
         docs.retain(|doc| doc.vector.is_none());
         let seqs = Vec::from_iter(docs.iter().map(|doc| doc.seq));

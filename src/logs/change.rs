@@ -10,7 +10,7 @@ pub struct Change {
     pub record: Option<Record>,
     /// Stored entries, each with what takes its place.
     pub replace: Vec<(Entry, Draft)>,
-    /// Stored entries that follow one another.
+    /// Stored entries that follow one another. Their outlines will do.
     pub remove: Vec<Entry>,
     /// Removes every entry, which needn't be read for it. Implies `exact`.
     pub clear: bool,

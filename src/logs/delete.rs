@@ -55,6 +55,9 @@ impl Logs {
                 |head: Head| !head.is_lasting() && head.copy_number == 0 && tiers.is_checked(&head);
             if !hot.is_some_and(has_no_copy) {
                 tiers.archive.delete(key, at).await?;
+                tiers
+                    .census
+                    .note(key, -i64::from(hot.is_none() && born_at.is_some()));
             } else if tiers.require_answers().is_ok()
                 && let Err(error) = tiers.archive.delete(key, at).await
             {
@@ -141,8 +144,9 @@ impl Logs {
                 .filter(|(key, (_, existed))| *existed && key.kind == LogKind::Chat);
             sessions.extend(counted.map(|(key, _)| key.id));
         }
-        if let Some(archive) = archive {
-            archive.scrub().await?;
+        if let Some(tiers) = &self.tiers {
+            tiers.census.forget(user);
+            tiers.archive.scrub().await?;
         }
         self.hot.cache.forget_user(user);
         store.erase(user).await.map(|()| sessions.len() as u64)

@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use super::idempotency::write_receipt;
+use super::tiers::Precision;
 use super::{Cause, Committed, Idempotency, Logs, Snapshot};
 use crate::error::{Error, Result};
-use crate::model::{Draft, Entry, Head, LogKey, Op, Record, Stamp, Ttl};
+use crate::model::{Draft, Entry, Head, LogKey, Op, Receipt, Record, Stamp, Ttl, Written};
 use crate::store::{Claim, Scope};
 
 /// A log that is not in the store yet.
+#[derive(Clone)]
 pub struct NewLog {
     /// The write that will publish it.
     pub op: Op,
     pub head: Head,
     pub record: Record,
     pub entries: Vec<Entry>,
+    /// As in [`crate::model::Image`].
+    pub max_sessions: u32,
 }
 
 impl NewLog {
@@ -38,6 +42,7 @@ impl NewLog {
             head,
             record,
             entries,
+            max_sessions: u32::MAX,
         }
     }
 
@@ -97,8 +102,7 @@ impl Logs {
         new.record.replaces = overwrite;
         new.head.born_at = (self.tiers.as_ref()).map_or(0, |tiers| tiers.archive.earliest_birth());
         let (written, snapshot) = self
-            .hot
-            .publish(key, new, overwrite, receipt, cause)
+            .publish_if_room(key, new, overwrite, receipt, cause)
             .await?;
         if overwrite && !is_lasting {
             self.remove_copy(key).await;
@@ -109,6 +113,51 @@ impl Logs {
         };
         let committed = Committed::of(written, op, idempotency, limits, created)?;
         Ok((committed.ok_or(Error::SessionExists)?, snapshot))
+    }
+
+    /// [`Error::SessionsFull`] if the user's sessions in both tiers are at their limit.
+    async fn publish_if_room(
+        &self,
+        key: &LogKey,
+        mut new: NewLog,
+        overwrite: bool,
+        receipt: Option<Receipt>,
+        cause: Cause,
+    ) -> Result<(Written, Option<Arc<Snapshot>>)> {
+        let limit = self.hot.limits.max_sessions_per_user;
+        new.max_sessions = limit;
+        if let Some(tiers) = self.tiers.as_ref().filter(|_| key.is_listed())
+            && let cold @ 1.. = Box::pin(tiers.cold_sessions(&key.user, Precision::AtMost)).await
+        {
+            let roughly = NewLog {
+                max_sessions: limit.saturating_sub(cold),
+                ..new.clone()
+            };
+            match self
+                .hot
+                .publish(key, roughly, overwrite, receipt.clone(), cause)
+                .await?
+            {
+                (Written::Full, _) => {}
+                published => return Ok(published),
+            }
+            new.max_sessions = if overwrite && tiers.find_cold(key).await?.is_some() {
+                tiers.census.note(key, -1);
+                u32::MAX
+            } else {
+                limit.saturating_sub(
+                    Box::pin(tiers.cold_sessions(&key.user, Precision::Exact)).await,
+                )
+            };
+        }
+        match self
+            .hot
+            .publish(key, new, overwrite, receipt, cause)
+            .await?
+        {
+            (Written::Full, _) => Err(Error::SessionsFull { limit }),
+            published => Ok(published),
+        }
     }
 
     /// Ties a create's key to one of the user's ids: the one proposed, or that of a first request.

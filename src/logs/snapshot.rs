@@ -10,7 +10,8 @@ use super::view::Front;
 use crate::json::{self, Object};
 use crate::model::{Entry, Head, LogKey, Record, Seq, Summary, Ttl, Window};
 
-/// How many of the newest entries a snapshot must hold, if the session has that many.
+/// How many of the newest entries a snapshot must hold, if the session has that many and they fit
+/// in an answer.
 #[derive(Clone, Copy, Debug)]
 pub enum Want {
     Window,
@@ -119,6 +120,12 @@ impl Snapshot {
     /// The newest `count` entries, or as many as `tail` has.
     pub fn newest(&self, count: u32) -> &[Entry] {
         &self.tail[self.tail.len().saturating_sub(count as usize)..]
+    }
+
+    /// What the Session adds to an answer.
+    pub fn answer_len(&self) -> usize {
+        const HEAD_BYTES: usize = 256;
+        self.described.len() + HEAD_BYTES
     }
 
     /// How many of `tail`'s entries have a seq up to this one.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::archive::{Archive, CopyId};
 use crate::error::Result;
-use crate::model::{Entry, Head, LogKey, Seq, Side};
+use crate::model::{Batch, Head, LogKey, Seq, Side};
 use crate::store::Store;
 
 #[derive(Clone)]
@@ -27,11 +27,12 @@ impl Source {
         head: &Head,
         side: Side,
         limit: u32,
-    ) -> Result<Vec<Entry>> {
+        max_bytes: usize,
+    ) -> Result<Batch> {
         match self {
-            Self::Hot(store) => store.range(key, head, side, limit).await,
+            Self::Hot(store) => store.range(key, head, side, limit, max_bytes).await,
             Self::Archive { archive, copy } => {
-                Box::pin(archive.entries(*copy, head, side, limit)).await
+                Box::pin(archive.entries(*copy, head, side, limit, max_bytes)).await
             }
         }
     }

@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
-use super::{Logs, Snapshot, Want};
+use super::transcript::outlines_of;
+use super::{Cursor, Logs, Snapshot, Want};
 use crate::context::{Counted, Load, NeedsOlder, Recap, Source, summary_tokens};
 use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
 use crate::message::{self, Facts, Kind};
-use crate::model::{Entry, Guard, Head, LogKey, Record, Seq, Side, Summary};
+use crate::model::{
+    Batch, Entry, Guard, Head, LogKey, Record, Seq, Side, Summary, answer_bytes, message_bytes,
+};
 use crate::retry::retrying;
 
 /// What every prompt of an epoch starts with. It is kept with the in-process copy.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Front {
+    /// Large ones are outlines.
     pub pinned: Vec<Entry>,
     /// Of the first entry after the pinned ones. Until there is one, more can be pinned.
     first_seq: Option<Seq>,
@@ -25,6 +29,9 @@ pub struct Front {
 pub struct View {
     pub snapshot: Arc<Snapshot>,
     front: Arc<Front>,
+    /// Where the rules had to look further back than an answer can hold: the snapshot's tail,
+    /// after the outlines of older entries.
+    long_tail: Option<Arc<Vec<Entry>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +51,55 @@ impl View {
         (self.front.first_seq).map_or(self.snapshot.head.last_seq, |first| first - 1)
     }
 
+    fn tail(&self) -> &[Entry] {
+        self.long_tail.as_deref().unwrap_or(&self.snapshot.tail)
+    }
+
+    /// Adds outlines of older entries: as many as there are already, unless they are large.
+    async fn look_further_back(&mut self) -> Result<()> {
+        const STEP_BYTES: usize = 8 << 20;
+        let oldest = Side::Before(self.tail().first().map_or(Seq::MAX, |entry| entry.seq));
+        let mut cursor = Cursor::new(oldest, self.tail().len().max(16) as u32);
+        let mut older = Vec::new();
+        while message_bytes(&older) < STEP_BYTES
+            && let Some(batch) = cursor.next(&self.snapshot).await?
+        {
+            older.splice(..0, outlines_of(batch).await);
+        }
+        if older.is_empty() {
+            return Err(Error::damaged("transcript"));
+        }
+        older.extend_from_slice(self.tail());
+        self.long_tail = Some(Arc::new(older));
+        Ok(())
+    }
+
+    /// Reads the messages of the outlines that have these seqs, which are in order.
+    pub async fn fill_in(&mut self, seqs: &[Seq]) -> Result<()> {
+        for run in seqs.chunk_by(|earlier, later| later - earlier == 1) {
+            let mut cursor = Cursor::between(run[0] - 1, run[run.len() - 1]);
+            while let Some(batch) = cursor.next(&self.snapshot).await? {
+                for entry in batch {
+                    let entries = match &mut self.long_tail {
+                        Some(tail)
+                            if self.front.first_seq.is_some_and(|first| first <= entry.seq) =>
+                        {
+                            Arc::make_mut(tail)
+                        }
+                        _ => &mut Arc::make_mut(&mut self.front).pinned,
+                    };
+                    if let Ok(at) = entries.binary_search_by_key(&entry.seq, |outline| outline.seq)
+                    {
+                        let outline = std::mem::replace(&mut entries[at], entry);
+                        entries[at].fresh_facts = outline.fresh_facts;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Some of its entries may be outlines.
     pub fn source(&self) -> Source<'_> {
         fn recap(summary: &Option<Summary>, tokens: u32) -> Option<Recap<'_>> {
             summary.as_ref().map(|summary| Recap {
@@ -52,12 +108,8 @@ impl View {
                 tokens,
             })
         }
-        let (
-            Snapshot {
-                head, record, tail, ..
-            },
-            front,
-        ) = (&*self.snapshot, &*self.front);
+        let Snapshot { head, record, .. } = &*self.snapshot;
+        let (front, tail) = (&*self.front, self.tail());
         let history = head.count as usize - front.pinned.len();
         let prompt = record
             .system_prompt
@@ -102,9 +154,13 @@ impl Logs {
         };
         let first_want = Want::Prompt(max_messages);
         retrying(|| async {
-            let mut snapshot = match self.copy_at(key, reading) {
-                Some(copy) => copy,
-                None => open(first_want).await?,
+            let (mut snapshot, mut wanted) = match self.copy_at(key, reading) {
+                Some(copy) => (copy, 0),
+                None => {
+                    let snapshot = open(first_want).await?;
+                    let wanted = first_want.count(&snapshot.record);
+                    (snapshot, wanted)
+                }
             };
             loop {
                 refresh_facts(&snapshot).await;
@@ -112,19 +168,25 @@ impl Logs {
                     Some(front) => front.clone(),
                     None => Box::pin(self.read_front(&snapshot)).await?,
                 };
-                let view = View { snapshot, front };
-                if let Ok(decided) = decide(&view) {
-                    return Ok((view, decided));
+                let (length, count) = (snapshot.tail.len() as u32, snapshot.head.count);
+                let mut view = View {
+                    snapshot,
+                    front,
+                    long_tail: None,
+                };
+                loop {
+                    match decide(&view) {
+                        Ok(decided) => return Ok((view, decided)),
+                        // A tail that is shorter than was asked for can grow no more.
+                        Err(NeedsOlder) if length < wanted || length >= count => {
+                            Box::pin(view.look_further_back()).await?
+                        }
+                        Err(NeedsOlder) => break,
+                    }
                 }
-                let Snapshot {
-                    head, record, tail, ..
-                } = &*view.snapshot;
-                let wanted = first_want.count(record).max(2 * tail.len() as u32);
+                wanted = first_want.count(&view.snapshot.record).max(2 * length);
+                drop(view);
                 snapshot = Box::pin(open(Want::Newest(wanted))).await?;
-                if Guard::exactly(head).admits(&snapshot.head) && snapshot.tail.len() <= tail.len()
-                {
-                    return Err(Error::damaged("transcript"));
-                }
             }
         })
         .await
@@ -140,16 +202,24 @@ impl Logs {
 
     async fn read_front(&self, snapshot: &Snapshot) -> Result<Arc<Front>> {
         let (mut pinned, mut first_seq) = (Vec::<Entry>::new(), None);
+        let mut bytes = 0;
         while first_seq.is_none() && pinned.len() < snapshot.head.count as usize {
             let after = Side::After(pinned.last().map_or(0, |entry| entry.seq));
-            let page = (snapshot.range(after, 2 + pinned.len() as u32)).await?;
+            let (mut cursor, mut page) = (Cursor::new(after, 2 + pinned.len() as u32), Vec::new());
+            while page.is_empty() {
+                page =
+                    (cursor.next(snapshot).await?).ok_or_else(|| Error::damaged("transcript"))?;
+            }
+            bytes += answer_bytes(&page);
             let is_system = |entry: &&Entry| Facts::of(entry).kind() == Kind::System;
             let leading = page.iter().take_while(is_system).count();
             first_seq = page.get(leading).map(|entry| entry.seq);
-            if page.is_empty() {
-                return Err(Error::damaged("transcript"));
-            }
-            pinned.extend_from_slice(&page[..leading]);
+            page.truncate(leading);
+            pinned.extend(if bytes > 2 * Batch::BYTES {
+                outlines_of(page).await
+            } else {
+                page
+            });
         }
         let record = snapshot.record.clone();
         let front = compute(counted_bytes(&record), move || {

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 pub use self::list::{MemoryPage, MemoryQuery};
 pub use self::save::OnKnown;
+use crate::budget;
 use crate::error::{Error, Result};
 use crate::json::{Object, bounded};
 use crate::limits::Limits;
@@ -86,6 +87,7 @@ impl Memories {
             vector_model: new.vector.as_ref().and(self.model()).map(str::to_owned),
             vector: new.vector,
         };
+        budget::reserve(memory.text.len()).await?;
         let stored_at = self.save(user, std::slice::from_ref(&memory), on_known, idempotency);
         Ok(match stored_at.await?[0] {
             None => (memory, true),

@@ -24,6 +24,8 @@ pub type Seq = u32;
 pub const EVERY_SEQ: std::ops::RangeInclusive<Seq> = 1..=Seq::MAX;
 
 pub const STAMP_BYTES: usize = 19;
+/// The most by which an entry in an answer is longer than its record.
+pub const ENVELOPE_BYTES: usize = 160;
 pub const HAS_ID: u8 = 1;
 const HAS_CREATED_AT: u8 = 2;
 const HAS_META: u8 = 4;
@@ -131,6 +133,8 @@ pub struct Entry {
     meta: Range<u32>,
     /// The message's stored part starts where this ends.
     facts: Range<u32>,
+    /// How much of the message an [outline](Self::outline) lacks.
+    omitted: u32,
     /// Takes the place of stored facts that an older parser wrote. It is never stored.
     pub fresh_facts: OnceLock<Box<[u8]>>,
 }
@@ -178,9 +182,34 @@ impl Entry {
             flags,
             meta,
             facts,
+            omitted: 0,
             fresh_facts: OnceLock::new(),
             record,
         })
+    }
+
+    /// The entry without its message and `meta`, for work that needs only its id, size and facts.
+    /// Outdated facts must have been worked out before.
+    pub fn outline(&self) -> Self {
+        let id_end = STAMP_BYTES + 1 + self.given_id().map_or(0, |id| 2 + id.len());
+        let record = [&self.record[..id_end], self.stored_facts()].concat();
+        Self {
+            meta: 0..0,
+            facts: id_end as u32..record.len() as u32,
+            omitted: self.omitted + self.message_parts().1.len() as u32,
+            record: record.into(),
+            fresh_facts: self.fresh_facts.clone(),
+            ..*self
+        }
+    }
+
+    pub fn is_outline(&self) -> bool {
+        self.omitted > 0
+    }
+
+    /// What the entry adds to an answer.
+    pub fn answer_len(&self) -> usize {
+        self.record.len() + ENVELOPE_BYTES
     }
 
     /// The bytes that a store keeps.
@@ -223,13 +252,14 @@ impl Entry {
     }
 
     pub fn message(&self) -> String {
+        debug_assert!(!self.is_outline());
         let (opening, rest) = self.message_parts();
         [opening, &String::from_utf8_lossy(rest)].concat()
     }
 
     pub fn message_len(&self) -> usize {
         let (opening, rest) = self.message_parts();
-        opening.len() + rest.len()
+        opening.len() + rest.len() + self.omitted as usize
     }
 
     pub fn message_is(&self, message: &str) -> bool {
@@ -242,6 +272,7 @@ impl Entry {
     }
 
     pub fn write_message(&self, out: &mut Vec<u8>) {
+        debug_assert!(!self.is_outline());
         let (opening, rest) = self.message_parts();
         out.put_slice(opening.as_bytes());
         out.put_slice(rest);
@@ -294,11 +325,23 @@ pub fn message_bytes(entries: &[Entry]) -> usize {
     entries.iter().map(Entry::message_len).sum()
 }
 
+pub fn answer_bytes(entries: &[Entry]) -> usize {
+    entries.iter().map(Entry::answer_len).sum()
+}
+
+/// The newest of `entries` that fit in an answer of `max_bytes`, and at least one.
+pub fn newest_within(entries: &[Entry], max_bytes: usize) -> &[Entry] {
+    let mut bytes = 0;
+    let too_many = entries.iter().rposition(|entry| {
+        bytes += entry.answer_len();
+        bytes > max_bytes
+    });
+    &entries[too_many.map_or(0, |at| (at + 1).min(entries.len() - 1))..]
+}
+
 /// Appends `entries` as a JSON array of envelopes.
-pub fn write_entries(out: &mut Vec<u8>, entries: &[Entry]) {
-    let envelope_bytes = 112;
-    let size = |entry: &Entry| entry.record.len() + envelope_bytes;
-    out.reserve(entries.iter().map(size).sum::<usize>() + envelope_bytes);
+fn write_entries(out: &mut Vec<u8>, entries: &[Entry]) {
+    out.reserve(answer_bytes(entries) + ENVELOPE_BYTES);
     json::write_array(out, entries, Entry::write_json);
 }
 

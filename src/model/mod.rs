@@ -12,14 +12,14 @@ mod vector;
 mod write;
 
 pub use self::entry::{
-    Draft, EVERY_SEQ, Entry, Fields, HAS_ID, STAMP_BYTES, Seq, Stamp, message_bytes, minted_id,
-    parse_minted_id, write_entries, write_page,
+    Draft, ENVELOPE_BYTES, EVERY_SEQ, Entry, Fields, HAS_ID, STAMP_BYTES, Seq, Stamp, answer_bytes,
+    message_bytes, minted_id, newest_within, parse_minted_id, write_page,
 };
 pub use self::head::{FORMAT, Head, Life, check_format, pack};
 pub use self::ids::{LogKey, LogKind, UserKey, check_id, minted_only};
 pub use self::memory::{LogMetadata, Memory};
 pub use self::op::{MOST_AHEAD_MICROS, Op, OpId, now_micros, now_ms};
-pub use self::page::{Listed, Position, Side};
+pub use self::page::{Batch, Listed, Position, Side};
 pub use self::record::{
     Dropped, Duties, EditMark, HeldReceipt, Overflow, Record, Summary, Title, TitleSource, Transit,
     Ttl, Window,

@@ -217,6 +217,8 @@ pub struct Image {
     pub head: Head,
     pub record: Bytes,
     pub entries: Vec<Entry>,
+    /// A new id is [`Written::Full`] if the store lists this many sessions of the user already.
+    pub max_sessions: u32,
 }
 
 impl Image {
@@ -269,7 +271,7 @@ pub enum Written {
     Conflict,
     /// An id to append is stored already.
     KnownId,
-    /// The session would grow past `max_messages` or `max_bytes`.
+    /// The session would grow past `max_messages` or `max_bytes`, or its user past `max_sessions`.
     Full,
 }
 
@@ -445,6 +447,7 @@ mod tests {
                 head: head(),
                 record: Bytes::new(),
                 entries,
+                max_sessions: 1,
             };
             Vec::from_iter(image.chunks().map(<[_]>::len))
         };

@@ -10,12 +10,13 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::Searcher;
 use super::index::{Doc, Index, LogId};
+use crate::budget;
 use crate::cpu::compute;
 use crate::error::{Error, Result};
-use crate::logs::{Snapshot, Source};
+use crate::logs::{Cursor, Snapshot, Source};
 use crate::model::{
     EVERY_SEQ, EditMark, Entry, Guard, Head, LogKey, LogKind, LogMetadata, OpId, Seq, Side,
-    UserKey, now_ms,
+    UserKey, answer_bytes, now_ms,
 };
 use crate::retry::retrying;
 
@@ -26,6 +27,8 @@ const CLOCK_SKEW_MS: u64 = 2000;
 /// Logs read at once, and logs read before their texts go into the index.
 const PARALLEL_READS: usize = 8;
 const LOGS_PER_STEP: usize = 32;
+/// Past this much of one log, searches take turns at reading.
+const LONG_READ_BYTES: usize = 1 << 20;
 
 pub type Locked = OwnedMutexGuard<UserIndex>;
 
@@ -131,6 +134,8 @@ impl Searcher {
     /// The user's index, with every write that was answered before this call. While the
     /// archive is down it holds only what is hot, and comes with that failure.
     pub(super) async fn current_index(&self, user: &UserKey) -> Result<(Locked, Option<Error>)> {
+        // The search that has the index may be waiting for a share of the budget.
+        drop(budget::release());
         let mut held = self.indexes.of(user).lock_owned().await;
         let changes = self.logs.changes(user, held.cursor.as_deref()).await?;
         let is_fresh = held.listed_at.is_some_and(|at| at.elapsed() < RELIST_AFTER);
@@ -214,13 +219,15 @@ impl Searcher {
         let mut last = seen.and_then(|seen| seen.last_outside(&unread));
         let mut spans = Vec::new();
         for seqs in unread {
-            let (mut docs, mut after) = (Vec::new(), seqs.start() - 1);
-            let end = state.head.last_seq.min(*seqs.end());
-            while after < end {
-                let limit = state.head.page().min(end - after);
-                let mut page = state.range(Side::After(after), limit).await?;
-                after = page.get(limit as usize - 1).map_or(end, |entry| entry.seq);
-                page.retain(|entry| entry.seq <= end);
+            let (mut docs, mut bytes) = (Vec::new(), 0);
+            let mut cursor =
+                Cursor::between(seqs.start() - 1, state.head.last_seq.min(*seqs.end()));
+            while let Some(page) = cursor.next(&state).await? {
+                bytes += answer_bytes(&page);
+                let with_next = bytes + cursor.next_bytes().unwrap_or(0);
+                if with_next > LONG_READ_BYTES {
+                    state.reserve_for(with_next, usize::MAX).await?;
+                }
                 let newest = page.last().map(|entry| (entry.seq, entry.stamp().op));
                 last = last.into_iter().chain(newest).max_by_key(|&(seq, _)| seq);
                 docs.extend(super::docs(key.kind, page, self.embedder.as_deref()).await);
@@ -248,7 +255,7 @@ async fn unread_spans(seen: Seen, state: &Snapshot) -> Result<Vec<RangeInclusive
         return Ok(spans);
     };
     // A failover can lose writes, whose seqs are then used again.
-    let found = state.range(Side::After(seq - 1), 1).await?;
+    let found = state.outlines(Cursor::new(Side::After(seq - 1), 1)).await?;
     let stands = |entry: &Entry| (entry.seq, entry.stamp().op) == (seq, op);
     Ok(match found.first().is_some_and(stands) {
         true => spans,

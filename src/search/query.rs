@@ -1,6 +1,7 @@
 //! A search: what it asks for, and what it finds.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,7 +13,8 @@ use crate::cpu::compute;
 use crate::error::{Error, Result};
 use crate::limits::check_limit;
 use crate::llm::Failure;
-use crate::model::{LogKey, LogKind, Numbers, Seq, UserKey, Vector};
+use crate::model::{ENVELOPE_BYTES, LogKey, LogKind, Numbers, Seq, UserKey, Vector};
+use crate::{budget, json};
 
 const DEFAULT_HITS: u32 = 10;
 pub const MOST_HITS: u32 = 1000;
@@ -81,7 +83,8 @@ pub struct Hit {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     session_id: Option<String>,
-    pub text: String,
+    #[schema(value_type = String)]
+    pub text: Arc<str>,
     /// The cosine for a search by vector alone. Otherwise it compares within one answer only.
     score: f32,
     created_at: u64,
@@ -95,11 +98,13 @@ enum HitKind {
 }
 
 impl Searcher {
+    /// The hits end early where they would pass `max_bytes`.
     pub async fn search(
         &self,
         user: &UserKey,
         mut search: Search,
         shown: Option<Shown>,
+        max_bytes: usize,
     ) -> Result<Found> {
         user.require_named()?;
         search.check()?;
@@ -124,7 +129,11 @@ impl Searcher {
         };
         // A search takes about as long as parsing a thirty-second of the index would.
         let effort = held.bytes() / 32 + search.query.as_ref().map_or(0, |query| query.len() * 8);
-        let hits = compute(effort, move || search.run(&held, vector, shown)).await;
+        let (hits, bytes) = compute(effort, move || {
+            best_within(search.run(&held, vector, shown), max_bytes)
+        })
+        .await;
+        budget::reserve(bytes).await?;
         Ok(Found {
             hits,
             ranking,
@@ -142,6 +151,20 @@ impl Searcher {
         let vector = vectors.pop().flatten().filter(|it| it.dimensions() > 0);
         vector.map(Some).ok_or(Failure::Empty)
     }
+}
+
+/// The first hits that fit in an answer of `max_bytes`, at least one, and their size there.
+fn best_within(mut hits: Vec<Hit>, max_bytes: usize) -> (Vec<Hit>, usize) {
+    let mut bytes = ENVELOPE_BYTES;
+    for (at, hit) in hits.iter().enumerate() {
+        let size = json::size(hit) + 1;
+        if at > 0 && bytes + size > max_bytes {
+            hits.truncate(at);
+            break;
+        }
+        bytes += size;
+    }
+    (hits, bytes)
 }
 
 impl Search {
@@ -205,7 +228,7 @@ impl Search {
                 kind,
                 id: ranked.doc.id.to_string(),
                 session_id,
-                text: ranked.doc.text.to_string(),
+                text: ranked.doc.text.clone(),
                 score: ranked.score,
                 created_at: ranked.doc.created_at,
             }

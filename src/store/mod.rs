@@ -15,7 +15,7 @@ pub use self::copying::{Copying, Due, Marked, Visit};
 pub use self::settings::Settings;
 use crate::error::{Error, Result};
 use crate::model::{
-    Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
+    Batch, Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
     Written,
 };
 use crate::sqlite::Database;
@@ -24,13 +24,20 @@ use crate::sqlite::Database;
 /// An expired session is missing.
 #[async_trait]
 pub trait Store: Copying {
-    /// The head with the newest entries, in one round trip. The entries may be left out if
-    /// nothing has changed since the known head.
+    /// The head with the newest entries that fit in [`Batch::BYTES`], in one round trip. The
+    /// entries may be left out if nothing has changed since the known head.
     async fn tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>>;
 
-    /// Up to `limit` entries next to a seq, oldest first, out of those that `head` counts.
-    /// [`Error::Stale`] if `head`'s epoch is over.
-    async fn range(&self, key: &LogKey, head: &Head, side: Side, limit: u32) -> Result<Vec<Entry>>;
+    /// Up to `limit` entries next to a seq, out of those that `head` counts, while their records
+    /// fit in `max_bytes`. [`Error::Stale`] if `head`'s epoch is over.
+    async fn range(
+        &self,
+        key: &LogKey,
+        head: &Head,
+        side: Side,
+        limit: u32,
+        max_bytes: usize,
+    ) -> Result<Batch>;
 
     /// The seq of each id that a caller gave to an entry.
     async fn locate(&self, key: &LogKey, ids: &[&str]) -> Result<Vec<Option<Seq>>>;

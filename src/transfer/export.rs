@@ -1,4 +1,4 @@
-//! Export: each session is read whole and consistent, then written out a little at a time.
+//! Export: each session is written out as it is read, in the state that it had at the start.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,51 +6,103 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
+use super::Transfer;
 use super::document::{CLOSING, write_memory, write_opening};
-use super::{LARGE_BYTES, Transfer};
+use crate::budget::{self, Allowance};
 use crate::error::{Error, Result};
-use crate::logs::Want;
-use crate::model::{LogKey, Position, Seq, Side, UserKey};
+use crate::logs::{Cursor, Logs, Snapshot, Want};
+use crate::model::{Batch, EditMark, LogKey, Position, Seq, UserKey, answer_bytes};
 use crate::retry::retrying;
 
-const CHUNK_BYTES: usize = 128 * 1024;
-const MEMORY_PAGE: u32 = 100;
+/// A session's document on its way out.
+struct Document {
+    logs: Arc<Logs>,
+    snapshot: Arc<Snapshot>,
+    cursor: Cursor,
+    /// The last seq that was written, and the last that the document will have.
+    written: Seq,
+    last_seq: Seq,
+}
+
+impl Document {
+    /// Also answers with its first piece. Nothing has been sent until then, so a change to the
+    /// session only starts it again.
+    async fn open(logs: &Arc<Logs>, key: &LogKey) -> Result<(Bytes, Self)> {
+        retrying(|| async {
+            let snapshot = logs.open(key, Want::NO_ENTRIES, false).await?;
+            let (mut out, last_seq) = (Vec::new(), snapshot.head.last_seq);
+            budget::reserve(snapshot.answer_len()).await?;
+            write_opening(&mut out, key, &snapshot);
+            let cursor = Cursor::between(0, last_seq);
+            let mut document = Self {
+                logs: logs.clone(),
+                snapshot,
+                cursor,
+                written: 0,
+                last_seq,
+            };
+            Ok((document.write_piece(out).await?, document))
+        })
+        .await
+    }
+
+    async fn write_piece(&mut self, mut out: Vec<u8>) -> Result<Bytes> {
+        let mut entries = Vec::new();
+        while entries.is_empty()
+            && let Some(batch) = self.cursor.next(&self.snapshot).await?
+        {
+            entries = batch;
+        }
+        let bytes = answer_bytes(&entries);
+        // Envelopes take a full batch a little past the size that needs no share.
+        if bytes > 2 * Batch::BYTES {
+            budget::reserve(bytes).await?;
+        }
+        out.reserve_exact(bytes + CLOSING.len());
+        for entry in entries {
+            out.extend((self.written > 0).then_some(b','));
+            entry.write_json(&mut out);
+            self.written = entry.seq;
+        }
+        if self.cursor.is_done() {
+            out.extend(CLOSING);
+        }
+        Ok(budget::attach(out))
+    }
+
+    /// The document outlasts any change that leaves its unwritten entries as they were.
+    async fn next_piece(mut self) -> Result<Option<(Bytes, Self)>> {
+        while !self.cursor.is_done() {
+            match self.write_piece(Vec::new()).await {
+                Err(Error::Stale) => {}
+                piece => return Ok(Some((piece?, self))),
+            }
+            let then = &self.snapshot;
+            let now = self.logs.find(&then.key).await?.ok_or(Error::Stale)?;
+            let edited = EditMark::of(&then.record).edited(&now.record);
+            let is_spoilt = edited
+                .is_some_and(|seqs| *seqs.end() > self.written && *seqs.start() <= self.last_seq);
+            // A failover can lose appends without a new epoch.
+            let went_back =
+                now.head.epoch == then.head.epoch && now.source.is_hot() && then.source.is_hot();
+            if is_spoilt || went_back || now.head.last_seq < self.last_seq {
+                return Err(Error::Stale);
+            }
+            self.snapshot = now;
+        }
+        Ok(None)
+    }
+}
 
 impl Transfer {
-    /// One session's document, on one line.
+    /// One session's document, on one line. It breaks off if what is left of it is edited.
     pub async fn export_session(
         &self,
         key: &LogKey,
-    ) -> Result<impl Iterator<Item = Bytes> + use<>> {
-        let (snapshot, entries, turn) = retrying(|| async {
-            let open = || self.logs.open(key, Want::NO_ENTRIES, false);
-            let (mut snapshot, mut turn) = (open().await?, None);
-            if snapshot.head.bytes > LARGE_BYTES as u64 {
-                turn = self.large_out.clone().acquire_owned().await.ok();
-                snapshot = open().await?;
-            }
-            let entries = snapshot.between(0, Seq::MAX).await?;
-            Ok((snapshot, entries, turn))
-        })
-        .await?;
-
-        let mut opening = Vec::new();
-        write_opening(&mut opening, key, &snapshot);
-        let (mut entries, mut next) = (entries.into_iter().enumerate(), Some(opening));
-        Ok(std::iter::from_fn(move || {
-            let _held_to_the_end = &turn;
-            let mut out = next.take()?;
-            for (at, entry) in &mut entries {
-                out.extend((at > 0).then_some(b','));
-                entry.write_json(&mut out);
-                if out.len() >= CHUNK_BYTES {
-                    next = Some(Vec::new());
-                    return Some(out.into());
-                }
-            }
-            out.extend(CLOSING);
-            Some(out.into())
-        }))
+    ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
+        let (first, document) = Document::open(&self.logs, key).await?;
+        let rest = stream::try_unfold(document, Document::next_piece);
+        Ok(stream::iter([Ok(first)]).chain(metered(rest)))
     }
 
     /// All of a user's sessions as JSON Lines, last active first, and then the memories.
@@ -68,25 +120,28 @@ impl Transfer {
                     Err(Error::SessionNotFound) => None,
                     found => Some(found?),
                 };
-                Ok::<_, Error>(stream::iter(chunks.into_iter().flatten().map(Ok)))
+                Ok::<_, Error>(stream::iter(chunks).flatten())
             }
         };
-        Ok(stream::iter(positions)
-            .then(document)
-            .try_flatten()
-            .chain(memories))
+        Ok(metered(
+            stream::iter(positions)
+                .then(document)
+                .try_flatten()
+                .chain(memories),
+        ))
     }
 
     fn memories(self: Arc<Self>, user: UserKey) -> impl Stream<Item = Result<Bytes>> {
         stream::try_unfold(0, move |after| {
             let (memories, user) = (self.memories.clone(), user.clone());
             async move {
-                let page = memories.range(&user, Side::After(after), MEMORY_PAGE);
-                let (page, mut out) = (page.await?, Vec::new());
-                for (_, memory) in &page {
-                    write_memory(&mut out, memory);
-                }
-                Ok(page.last().map(|&(seq, _)| (out.into(), seq)))
+                let Some((page, last)) = memories.after(&user, after).await? else {
+                    return Ok(None);
+                };
+                let mut out = Vec::new();
+                page.iter()
+                    .for_each(|memory| write_memory(&mut out, memory));
+                Ok(Some((budget::attach(out), last)))
             }
         })
     }
@@ -114,4 +169,14 @@ impl Transfer {
         positions.sort_unstable_by(|earlier, later| later.cmp(earlier));
         Ok(positions)
     }
+}
+
+/// Keeps a body's reads within the allowance of its request, whose handler returns before them.
+fn metered<S: Stream>(body: S) -> impl Stream<Item = S::Item> {
+    let allowance = Allowance::current();
+    stream::unfold(Box::pin(body), move |mut body| {
+        budget::within(allowance.clone(), async {
+            Some((body.next().await?, body))
+        })
+    })
 }

@@ -15,8 +15,6 @@ mod transcript;
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 pub use self::import::check_import_size;
 pub use self::report::Report;
 pub use self::save::OnConflict;
@@ -25,7 +23,7 @@ use crate::logs::Logs;
 use crate::memories::Memories;
 use crate::shares::Shares;
 
-/// A session is whole in memory on its way in or out. Past this size, sessions take turns.
+/// A session is whole in memory on its way in. Past this size, sessions take turns.
 const LARGE_BYTES: usize = 4 << 20;
 
 pub struct Transfer {
@@ -33,10 +31,8 @@ pub struct Transfer {
     sessions: Sessions,
     memories: Arc<Memories>,
     imports: Shares,
-    /// One for each direction, so that an export can be piped into an import.
     large_in: Shares,
     huge_in: Shares,
-    large_out: Arc<Semaphore>,
 }
 
 impl Transfer {
@@ -54,7 +50,6 @@ impl Transfer {
             imports: Shares::for_clients(imports as usize, tenants),
             large_in: Shares::for_clients(tenants.min(2), tenants),
             huge_in: Shares::new(1),
-            large_out: Arc::new(Semaphore::new(1)),
         })
     }
 }

@@ -74,6 +74,7 @@ async fn resent_appends_are_recognised_whatever_the_clocks_and_new_ones_scan_not
         head,
         record: "record".into(),
         entries: Vec::new(),
+        max_sessions: u32::MAX,
     };
     store.publish(&key, image, false, None).await.unwrap();
     let append = |hours_ahead: u64| {

@@ -10,6 +10,7 @@ mod archive;
 mod archive_faults;
 mod archive_postgres;
 mod bad_input;
+mod bounds;
 mod clocks;
 mod command_line;
 mod context;

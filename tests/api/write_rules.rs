@@ -204,6 +204,7 @@ async fn agrees_with_the_rules(url: &str) {
             head: expected.head,
             record: "record".into(),
             entries: Vec::new(),
+            max_sessions: u32::MAX,
         };
         let Written::Applied { head, .. } = store.publish(&key, image, false, None).await.unwrap()
         else {

@@ -714,6 +714,8 @@ export interface components {
             version: string;
             /** @description With `last` only. */
             entries?: components["schemas"]["Entry"][];
+            /** @description With `last` only: whether older ones were removed too, and did not fit in the answer. */
+            hasMore?: boolean;
         };
         /** @description An entry that was left out or changed, in the view only. */
         Repair: {

@@ -70,7 +70,7 @@ impl Caller {
     /// it fell silent would be made twice.
     fn may_retry(&self, error: &Error) -> bool {
         match error {
-            Error::Busy(_) | Error::BodyTimeout => true,
+            Error::Busy(_) | Error::BodyTimeout | Error::RateLimited { .. } => true,
             _ => self.repeatable && error.status_and_code().0 == 503,
         }
     }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures_util::TryFutureExt;
 
 use super::Messages;
+use crate::budget;
 use crate::chats::input::{NewEntry, Prepared, drafts, prepare};
 use crate::error::{Error, Result};
-use crate::logs::{Change, Committed, Conditions, Idempotency, Snapshot, Want};
+use crate::logs::{Change, Committed, Conditions, Cursor, Idempotency, Snapshot, Want};
 use crate::model::{Draft, Entry, LogKey, Overflow, Seq, Side, minted_id, parse_minted_id};
 use crate::retry::retrying;
 
@@ -89,11 +90,16 @@ impl Messages {
             })
         };
         let write = || self.append_or_mutate(key, batch, conditions, decide);
+        // The answer's share is taken first, since a write that stands must not be answered with 503.
+        budget::reserve(batch.iter().map(|new| new.draft.bytes.len()).sum()).await?;
         let committed = self
             .write_batch(key, batch, false, conditions, write)
             .await?;
-        self.read_back(key, batch.len() as u32, committed.last_seq)
-            .await
+        budget::within(
+            None,
+            self.read_back(key, batch.len() as u32, committed.last_seq),
+        )
+        .await
     }
 
     /// Runs `write`, or else creates the session with the batch if it is absent and `create` is set.
@@ -141,7 +147,7 @@ impl Messages {
             let mut change = merged(batch, &known, session.record.window.overflow)?;
             let last_known = known.values().map(|entry| entry.seq).max();
             if let Some(last) = last_known.filter(|_| how.rewind) {
-                change.remove = session.between(last, Seq::MAX).await?;
+                change.remove = session.outlines(Cursor::between(last, Seq::MAX)).await?;
             }
             change.exact = how.rewind;
             Ok(change)
@@ -179,17 +185,27 @@ async fn replacing(batch: &[Prepared], session: &Snapshot) -> Result<Change> {
         .iter()
         .take_while(|new| new.entry.id.is_some())
         .count();
-    let stored = session.range(Side::After(0), with_ids as u32).await?;
-    let same_id = |(new, old): &(&Prepared, Entry)| new.entry.id.as_deref() == Some(&old.id());
-    let kept: Vec<_> = batch.iter().zip(stored).take_while(same_id).collect();
+    let mut cursor = Cursor::new(Side::After(0), with_ids as u32);
+    let (mut replace, mut kept, mut last_kept) = (Vec::new(), 0, None);
+    'comparing: while let Some(stored) = cursor.next(session).await? {
+        for old in stored {
+            if batch[kept].entry.id.as_deref() != Some(&old.id()) {
+                break 'comparing;
+            }
+            replace.extend(replacement(&batch[kept], &old));
+            (kept, last_kept) = (kept + 1, Some(old.seq));
+        }
+        let replaced = replace.iter().map(|(old, _)| old.answer_len());
+        session.reserve_for(replaced.sum(), usize::MAX).await?;
+    }
     Ok(Change {
-        replace: Vec::from_iter(kept.iter().filter_map(|(new, old)| replacement(new, old))),
-        remove: match kept.last() {
-            Some((_, last)) => session.between(last.seq, Seq::MAX).await?,
+        replace,
+        remove: match last_kept {
+            Some(last) => session.outlines(Cursor::between(last, Seq::MAX)).await?,
             None => Vec::new(),
         },
-        clear: kept.is_empty(),
-        append: drafts(&batch[kept.len()..]),
+        clear: kept == 0,
+        append: drafts(&batch[kept..]),
         exact: true,
         ..Change::default()
     })

@@ -6,13 +6,14 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::{Messages, with_title};
+use crate::budget;
 use crate::chats::input::{NewEntry, Prepared};
 use crate::cpu::compute;
 use crate::error::Result;
 use crate::json::{Object, nullable};
 use crate::limits::Limits;
-use crate::logs::{Change, Committed, Conditions, Snapshot, Want};
-use crate::model::{Entry, LogKey, Seq};
+use crate::logs::{Change, Committed, Conditions, Cursor, Snapshot, Want};
+use crate::model::{Entry, LogKey, Seq, Side, answer_bytes, newest_within};
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -38,8 +39,10 @@ pub enum Selection<'a> {
 
 pub struct Removed {
     pub committed: Committed,
-    /// Empty for [`Selection::All`], and for a repeat: its record holds no text.
+    /// The newest that fit in an answer, for [`Selection::Last`]. Empty for a repeat, whose record
+    /// holds no text.
     pub entries: Vec<Entry>,
+    pub has_more: bool,
 }
 
 impl Messages {
@@ -58,6 +61,7 @@ impl Messages {
                 return Ok((Change::default(), stored));
             };
             let edited = draft.stamped(stored.stamp());
+            budget::reserve(edited.answer_len()).await?;
             Ok((
                 Change {
                     replace: vec![(stored, draft)],
@@ -86,22 +90,30 @@ impl Messages {
             _ => Want::NO_ENTRIES,
         };
         let decide = |session: Arc<Snapshot>| async move {
-            let entries = match selection {
+            let mut shown = Vec::new();
+            let remove = match selection {
                 Selection::One(id) => vec![session.find_one(id).await?],
                 Selection::From(id) => {
                     let after = session.find_one(id).await?.seq - 1;
-                    session.between(after, Seq::MAX).await?
+                    session.outlines(Cursor::between(after, Seq::MAX)).await?
                 }
-                Selection::Last(count) => session.newest(count).to_vec(),
+                Selection::Last(count) => {
+                    shown = newest_within(session.newest(count), self.max_answer_bytes()).to_vec();
+                    budget::reserve(answer_bytes(&shown)).await?;
+                    let before = Side::Before(shown.first().map_or(0, |entry| entry.seq));
+                    let older = session.outlines(Cursor::new(before, count - shown.len() as u32));
+                    [older.await?, shown.clone()].concat()
+                }
                 Selection::All => Vec::new(),
             };
+            let has_more = remove.len() > shown.len();
             let change = Change {
-                remove: entries.clone(),
+                remove,
                 clear: matches!(selection, Selection::All),
                 exact: !matches!(selection, Selection::One(_)),
                 ..Change::default()
             };
-            Ok((change, entries))
+            Ok((change, (shown, has_more)))
         };
         let (committed, entries) = self
             .logs()
@@ -109,8 +121,12 @@ impl Messages {
                 with_title(session.clone(), decide(session))
             })
             .await?;
-        let entries = entries.unwrap_or_default();
-        Ok(Removed { committed, entries })
+        let (entries, has_more) = entries.unwrap_or_default();
+        Ok(Removed {
+            committed,
+            entries,
+            has_more,
+        })
     }
 }
 

@@ -8,19 +8,14 @@ use std::sync::Arc;
 pub use self::append::{Append, Appended};
 pub use self::edit::{EntryPatch, Selection};
 use super::{Sessions, title};
+use crate::budget;
 use crate::error::Result;
-use crate::logs::{Change, Committed, Conditions, Logs, Snapshot, Want};
-use crate::model::{Entry, LogKey, Seq, Side};
+use crate::logs::{Change, Committed, Conditions, Logs, Page, Snapshot, Want};
+use crate::model::{Entry, LogKey, Seq, Side, answer_bytes, newest_within};
 use crate::retry::retrying;
 
 pub struct Messages {
     pub sessions: Sessions,
-}
-
-pub struct Page {
-    /// Oldest first.
-    pub entries: Vec<Entry>,
-    pub has_more: bool,
 }
 
 /// The change that was `decided` for the session, and what follows from it for the title.
@@ -53,6 +48,10 @@ impl Messages {
             .await
     }
 
+    fn max_answer_bytes(&self) -> usize {
+        self.sessions.rules.limits.max_answer_bytes.get()
+    }
+
     /// A page of the transcript: the newest, unless `side` says otherwise.
     pub async fn page(
         &self,
@@ -63,22 +62,18 @@ impl Messages {
     ) -> Result<Page> {
         let Some(side) = side else {
             let session = self.logs().open(key, Want::Newest(limit), touch).await?;
+            let entries = newest_within(session.newest(limit), self.max_answer_bytes());
+            budget::reserve(answer_bytes(entries)).await?;
             return Ok(Page {
-                entries: session.newest(limit).to_vec(),
-                has_more: session.head.count > limit,
+                entries: entries.to_vec(),
+                has_more: session.head.count as usize > entries.len(),
             });
         };
-        let entries = retrying(|| async {
+        retrying(|| async {
             let session = self.logs().open(key, Want::NO_ENTRIES, touch).await?;
-            session.range(side, limit + 1).await
-        });
-        let mut entries = entries.await?;
-        let has_more = entries.len() > limit as usize;
-        match side {
-            Side::Before(_) if has_more => drop(entries.remove(0)),
-            _ => entries.truncate(limit as usize),
-        }
-        Ok(Page { entries, has_more })
+            session.page(side, limit, self.max_answer_bytes()).await
+        })
+        .await
     }
 
     pub async fn get(&self, key: &LogKey, id: &str, touch: bool) -> Result<Entry> {

@@ -8,12 +8,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
+use crate::budget;
 use crate::context::{NeedsOlder, Plan, Recalled, Request, plan};
 use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
 use crate::json;
+use crate::limits::Limits;
 use crate::logs::{Cause, Event, Logs, Reading, View};
-use crate::model::{Head, LogKey};
+use crate::model::{Batch, Head, LogKey};
+use crate::retry::retrying;
 use crate::search::Searcher;
 
 #[derive(Clone, Copy, Default, Deserialize, IntoParams, ToSchema)]
@@ -45,7 +48,12 @@ pub struct ContextOptions {
 }
 
 impl ContextOptions {
-    fn plan<'a>(&self, view: &'a View, recalled: &'a [Recalled]) -> Result<Plan<'a>, NeedsOlder> {
+    fn plan<'a>(
+        &self,
+        view: &'a View,
+        recalled: &'a [Recalled],
+        max_bytes: usize,
+    ) -> Result<Plan<'a>, NeedsOlder> {
         let window = view.snapshot.record.window;
         let request = Request {
             max_messages: self
@@ -53,6 +61,7 @@ impl ContextOptions {
                 .map_or(window.max_messages, NonZeroU32::get),
             max_tokens: self.max_tokens.map(NonZeroU32::get).or(window.max_tokens),
             max_result_tokens: self.max_result_tokens.map(NonZeroU32::get),
+            max_bytes: max_bytes.saturating_sub(system_bytes(view)),
             stable: self.stable != Some(false),
             inline: self.inline == Some(true),
             explain: self.explain == Some(true),
@@ -65,6 +74,7 @@ impl ContextOptions {
 pub struct Prompts {
     pub logs: Arc<Logs>,
     pub searcher: Arc<Searcher>,
+    pub limits: Limits,
 }
 
 impl Prompts {
@@ -81,36 +91,68 @@ impl Prompts {
             None | Some(0) => (Vec::new(), None),
             Some(_) => Box::pin(self.recalled(key, reading, options)).await?,
         };
-
-        let write_if_brief = |view: &View| {
-            let plan = options.plan(view, &recalled)?;
-            Ok((plan.repaired_bytes() <= BRIEF_BYTES).then(|| write(&plan, view)))
-        };
-        let max_messages = options.max_messages.map(NonZeroU32::get);
-        let (view, context) = self
-            .logs
-            .view(key, reading, max_messages, write_if_brief)
-            .await?;
-        if written.is_none() {
-            self.logs
-                .announce(Event::of(key, view.snapshot.head, Cause::Prompt));
-        }
-        let mut context = match context {
-            Some(context) => context?,
-            None => {
-                let plan_and_write = move || {
-                    let plan = options.plan(&view, &recalled);
-                    write(&plan.expect("this view was enough a moment ago"), &view)
-                };
-                compute(usize::MAX, plan_and_write).await?
-            }
-        };
+        let recalled: Arc<[Recalled]> = recalled.into();
+        let mut context = retrying(|| self.make(key, reading, options, recalled.clone())).await?;
         if let Some(cause) = degraded {
             context.pop();
             context.extend(format!(r#","degraded":{}}}"#, json::to_raw(&cause)).into_bytes());
         }
         Ok(context)
     }
+
+    async fn make(
+        &self,
+        key: &LogKey,
+        reading: Reading,
+        options: ContextOptions,
+        recalled: Arc<[Recalled]>,
+    ) -> Result<Vec<u8>> {
+        let max_bytes = self.limits.max_answer_bytes.get();
+        let write_if_brief = |view: &View| {
+            let plan = options.plan(view, &recalled, max_bytes)?;
+            let bytes = plan.answer_len() + system_bytes(view);
+            let outlines = plan.all_entries().filter(|entry| entry.is_outline());
+            let outlines = Vec::from_iter(outlines.map(|entry| entry.seq));
+            let is_brief = bytes <= Batch::BYTES
+                && outlines.is_empty()
+                && plan.repaired_bytes() <= BRIEF_BYTES;
+            Ok((is_brief.then(|| write(&plan, view)), bytes, outlines))
+        };
+        let max_messages = options.max_messages.map(NonZeroU32::get);
+        let (mut view, (context, bytes, outlines)) = self
+            .logs
+            .view(key, reading, max_messages, write_if_brief)
+            .await?;
+        if matches!(reading, Reading::Asked { .. }) {
+            self.logs
+                .announce(Event::of(key, view.snapshot.head, Cause::Prompt));
+        }
+        if let Some(context) = context {
+            return context;
+        }
+        // The least valid prompt may pass the limit, as a page's one item may.
+        if bytes > max_bytes.saturating_add(2 * self.limits.max_body_bytes) {
+            return Err(Error::PromptTooLarge { bytes });
+        }
+        budget::reserve(bytes).await?;
+        Box::pin(view.fill_in(&outlines)).await?;
+        let plan_and_write = move || {
+            let plan = options.plan(&view, &recalled, max_bytes);
+            write(&plan.expect("this view was enough a moment ago"), &view)
+        };
+        compute(usize::MAX, plan_and_write).await
+    }
+}
+
+/// The most that the system prompt and the summary add to a Context, which has the summary twice.
+fn system_bytes(view: &View) -> usize {
+    let record = &view.snapshot.record;
+    let summaries = record.summary.iter().chain(&record.upcoming);
+    let summary = summaries
+        .map(|summary| summary.text.len())
+        .max()
+        .unwrap_or(0);
+    view.snapshot.answer_len() + 2 * summary
 }
 
 fn write(plan: &Plan, view: &View) -> Result<Vec<u8>> {

@@ -8,6 +8,7 @@ use crate::json;
 use crate::logs::{Reading, View};
 use crate::message::{self, Facts, Kind};
 use crate::model::{Entry, LogKey, UserKey};
+use crate::retry::retrying;
 use crate::search::{Found, Hit, MOST_HITS, Search, Shown};
 
 impl ContextOptions {
@@ -32,16 +33,27 @@ impl Prompts {
         options: ContextOptions,
     ) -> Result<(Vec<Recalled>, Option<String>)> {
         options.check_recall(&key.user)?;
+        let max_bytes = self.limits.max_answer_bytes.get();
         let window = |view: &View| {
-            let plan = options.plan(view, &[])?;
+            let plan = options.plan(view, &[], max_bytes)?;
             let is_users = |entry: &&Entry| Facts::of(entry).kind() == Kind::User;
-            let shown = view.source().pinned.iter().chain(plan.entries());
-            let seqs = shown.map(|entry| entry.seq).collect();
+            let seqs = plan.all_entries().map(|entry| entry.seq).collect();
             Ok((plan.entries().filter(is_users).last().cloned(), seqs))
         };
         let max_messages = options.max_messages.map(Into::into);
-        let (_, (Some(newest), seqs)) = self.logs.view(key, reading, max_messages, window).await?
-        else {
+        let found = retrying(|| async {
+            let (view, (mut newest, seqs)) =
+                self.logs.view(key, reading, max_messages, window).await?;
+            if let Some(outline) = newest.take_if(|entry| entry.is_outline()) {
+                newest = view
+                    .snapshot
+                    .between(outline.seq - 1, outline.seq)
+                    .await?
+                    .pop();
+            }
+            Ok((newest, seqs))
+        });
+        let (Some(newest), seqs) = found.await? else {
             return Ok((Vec::new(), None));
         };
         let query = compute(newest.message_len(), move || {
@@ -57,9 +69,12 @@ impl Prompts {
             ..Search::default()
         };
         let session = key.clone();
-        let found = self
-            .searcher
-            .search(&key.user, search, Some(Shown { session, seqs }));
+        let found = self.searcher.search(
+            &key.user,
+            search,
+            Some(Shown { session, seqs }),
+            max_bytes / 2,
+        );
         let Found { hits, degraded, .. } = found.await?;
         let counted = |hit: &Hit| Recalled {
             json: json::to_raw(hit),

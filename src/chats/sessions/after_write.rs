@@ -1,6 +1,7 @@
 //! What a write makes due that needs no model, and so is done before it is answered.
 
 use super::Sessions;
+use crate::budget::without_waiting;
 use crate::chats::title;
 use crate::error::Result;
 use crate::logging::warn_put_off;
@@ -22,14 +23,17 @@ impl Sessions {
         if head.duties.untitled() && has_user_message {
             head = or_warn(
                 "title",
-                Box::pin(title::set_from_opening(&self.logs, key)).await,
+                Box::pin(without_waiting(title::set_from_opening(&self.logs, key))).await,
                 head,
             );
         }
         if head.duties.drops() && !self.windows.are_summarized {
             head = or_warn(
                 "overflow",
-                Box::pin(self.windows.advance(key, Reading::At(head))).await,
+                Box::pin(without_waiting(
+                    self.windows.advance(key, Reading::At(head)),
+                ))
+                .await,
                 head,
             );
         }

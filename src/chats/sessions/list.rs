@@ -6,10 +6,11 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::Sessions;
+use crate::budget;
 use crate::error::{Error, Result};
 use crate::limits::check_limit;
 use crate::logs::Snapshot;
-use crate::model::{Position, UserKey};
+use crate::model::{Batch, Position, UserKey};
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -53,14 +54,19 @@ impl Sessions {
         };
         let mut listing = self.logs.list(user, archived, after, limit + 1);
         let (mut sessions, mut last_taken, mut next_cursor) = (Vec::new(), None, None);
+        let (mut bytes, max_bytes) = (0, self.rules.limits.max_answer_bytes.get());
         while let Some(next) = listing.next().await? {
             let session = next.snapshot(user)?;
             if (query.tag.as_ref()).is_some_and(|tag| !session.record.tags.contains(tag)) {
                 continue;
             }
-            if sessions.len() == limit as usize {
+            bytes += session.answer_len();
+            if sessions.len() == limit as usize || (bytes > max_bytes && !sessions.is_empty()) {
                 next_cursor = last_taken.as_ref().map(cursor);
                 break;
+            }
+            if bytes > Batch::BYTES {
+                budget::reserve(max_bytes).await?;
             }
             sessions.push(session);
             last_taken = Some(next.listed.position);

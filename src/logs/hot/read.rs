@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::logs::cache::{Cached, trim};
 use crate::logs::{Snapshot, Want};
 use crate::metrics::METRICS;
-use crate::model::{Entry, Guard, LogKey, Record, Seq, Side};
+use crate::model::{Batch, Entry, Guard, LogKey, Record, Seq, Side};
 use crate::store::{Tail, TailRead};
 
 /// Entries read along with the head of a session that other replicas write to: enough for a turn.
@@ -27,16 +27,9 @@ impl Hot {
             None => (self.load(key, want, touch).await?, true),
         };
         let wanted = want.count(&cached.snapshot.record);
-        let missing = (wanted.min(cached.snapshot.head.count))
-            .saturating_sub(cached.snapshot.tail.len() as u32);
-        if missing > 0 {
+        if cached.snapshot.tail.len() < wanted.min(cached.snapshot.head.count) as usize {
             let snapshot = Arc::make_mut(&mut cached.snapshot);
-            let oldest = snapshot.tail.first().map_or(Seq::MAX, |entry| entry.seq);
-            let older = self
-                .store
-                .range(key, &snapshot.head, Side::Before(oldest), missing);
-            let older = older.await?;
-            snapshot.tail.splice(..0, older);
+            Box::pin(snapshot.lengthen_tail(wanted, self.limits.max_answer_bytes.get())).await?;
             changed = true;
         }
         let is_one_off = wanted / 2 > PAGE.max(cached.snapshot.record.window.max_messages);
@@ -129,7 +122,13 @@ impl Hot {
         // One entry of overlap shows that the copy is a true prefix: a failover can lose writes.
         let needed = (appended + 1).min(head.count);
         if entries.len() < needed as usize {
-            entries = (self.store.range(key, &head, Side::Before(Seq::MAX), needed)).await?;
+            let newest = self
+                .store
+                .range(key, &head, Side::Before(Seq::MAX), needed, Batch::BYTES);
+            match newest.await? {
+                batch if batch.next_bytes.is_some() => return Ok(None),
+                batch => entries = batch.entries,
+            }
         }
         let new = entries.split_off(entries.len().saturating_sub(appended as usize));
         let ours = cached.snapshot.tail.last();

@@ -127,6 +127,7 @@ impl Hot {
             head,
             record,
             entries,
+            max_sessions,
             op,
         }: NewLog,
         overwrite: bool,
@@ -144,6 +145,7 @@ impl Hot {
             },
             record: record.encode(),
             entries,
+            max_sessions,
         };
         let written = self.store.publish(key, image, overwrite, receipt).await?;
         if let Written::Applied { head, .. }

@@ -5,11 +5,12 @@ use std::ops::RangeInclusive;
 use super::relation::Relation;
 use super::{Tiers, count};
 use crate::archive::{Claim, CopyId, Increment};
+use crate::budget;
 use crate::error::{Error, Result};
-use crate::logs::Snapshot;
 use crate::logs::idempotency::is_idempotency_record;
+use crate::logs::{Cursor, Snapshot};
 use crate::model::{
-    EVERY_SEQ, EditMark, Entry, Guard, Head, LogKey, LogKind, Mark, Record, Seq, Side,
+    EVERY_SEQ, EditMark, Entry, Guard, Head, LogKey, LogKind, Mark, Record, Seq, answer_bytes,
 };
 use crate::retry::retrying;
 
@@ -163,6 +164,7 @@ impl Tiers {
         }
         self.hot.delete(&hot.key, Guard::exactly(&hot.head)).await?;
         count("dropped");
+        self.census.note(&hot.key, 1);
         self.hot.agenda.remove(&hot.key).await
     }
 }
@@ -181,21 +183,13 @@ async fn write_increment(
     });
     let mut pending: Vec<Entry> = Vec::new();
     for seqs in spans_to_copy(edited.clone(), copied_through, now.head.last_seq) {
-        let (mut after, through) = (seqs.start() - 1, *seqs.end());
-        while after < through {
-            if pending
-                .iter()
-                .map(|entry| entry.record().len())
-                .sum::<usize>()
-                >= CHUNK_BYTES
-            {
+        let mut cursor = Cursor::between(seqs.start() - 1, *seqs.end());
+        // A copy holds one batch at a time, and may follow a write that stands, so it never waits.
+        while let Some(batch) = budget::within(None, cursor.next(now)).await? {
+            if answer_bytes(&pending) >= CHUNK_BYTES {
                 increment.stage(std::mem::take(&mut pending)).await?;
             }
-            let page = now
-                .range(Side::After(after), now.head.page().min(through - after))
-                .await?;
-            after = page.last().map_or(through, |entry| entry.seq);
-            pending.extend(page.into_iter().filter(|entry| entry.seq <= through));
+            pending.extend(batch);
         }
     }
     increment

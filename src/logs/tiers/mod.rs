@@ -7,6 +7,7 @@
 //! - A hot log is dropped only if it is still exactly what was copied (`copy`).
 //! - A hot log that may have gone back in time is compared with its copy before it is used (`check`).
 
+mod census;
 mod check;
 mod copy;
 mod format_1;
@@ -19,6 +20,8 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, MutexGuard};
 
+use self::census::Census;
+pub use self::census::Precision;
 pub use self::copy::Then;
 use super::hot::Hot;
 use super::{Snapshot, Source};
@@ -32,6 +35,7 @@ const LOCKS: usize = 1024;
 pub struct Tiers {
     hot: Arc<Hot>,
     pub archive: Arc<Archive>,
+    pub census: Census,
     /// Keep a burst of requests from each copying the same log. Safety does not rest on them.
     locks: Vec<Mutex<()>>,
     hasher: foldhash::quality::RandomState,
@@ -43,6 +47,7 @@ impl Tiers {
         Self {
             hot,
             archive: Arc::new(archive),
+            census: Census::new(),
             locks,
             hasher: Default::default(),
         }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Tiers;
+use crate::budget;
 use crate::error::{Error, Result};
 use crate::logs::{Cause, NewLog, Snapshot, Source, Want};
 use crate::metrics::METRICS;
-use crate::model::{Head, LogKey, Op, Receipt, Record, Seq, Side};
+use crate::model::{Head, LogKey, Op, Receipt, Record, Seq};
 use crate::store::{Claim, Scope};
 
 /// For how long the store remembers that the archive had no memories of a user.
@@ -22,8 +23,8 @@ impl Tiers {
     /// Follows a miss in the store.
     pub async fn open_cold(&self, key: &LogKey, want: Want) -> Result<Arc<Snapshot>> {
         let mut cold = self.find_cold(key).await?.ok_or(Error::SessionNotFound)?;
-        let wanted = want.count(&cold.record).min(cold.head.count);
-        cold.tail = cold.range(Side::Before(Seq::MAX), wanted).await?;
+        let (wanted, max_bytes) = (want.count(&cold.record), self.hot.limits.max_answer_bytes);
+        cold.lengthen_tail(wanted, max_bytes.get()).await?;
         Ok(Arc::new(cold))
     }
 
@@ -83,11 +84,14 @@ impl Tiers {
     /// its first use finds that out.
     pub async fn restore(&self, key: &LogKey) -> Result<()> {
         let cold = self.find_cold(key).await?.ok_or(Error::SessionNotFound)?;
+        // A request that has a share of the budget may be waiting for the lock.
+        cold.reserve_for(cold.head.bytes as usize, usize::MAX)
+            .await?;
         let _turn = self.lock(key).await;
         if self.hot.read_uncached(key).await?.is_some() {
             return Ok(());
         }
-        let entries = cold.between(0, Seq::MAX).await?;
+        let entries = budget::within(None, cold.between(0, Seq::MAX)).await?;
         if entries.len() != cold.head.count as usize {
             return Err(Error::damaged("archive copy"));
         }
@@ -100,6 +104,7 @@ impl Tiers {
             head: cold.head,
             record,
             entries,
+            max_sessions: u32::MAX,
         };
         if let (_, Some(hot)) = self
             .hot
@@ -107,6 +112,7 @@ impl Tiers {
             .await?
         {
             METRICS.sessions_restored.inc();
+            self.census.note(key, -1);
             // Vectors that a failure leaves behind are embedded again.
             let _ = self.return_vectors(&cold, &hot.head).await;
         }

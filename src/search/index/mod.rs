@@ -10,6 +10,7 @@ mod words;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 pub use rank::Query;
 use vocabulary::{TermId, Vocabulary};
@@ -27,7 +28,8 @@ pub type LogId = usize;
 pub struct Doc {
     pub seq: Seq,
     pub id: Box<str>,
-    pub text: Box<str>,
+    /// Shared with the hits that show it.
+    pub text: Arc<str>,
     pub created_at: u64,
     /// The author, where the message names one.
     pub name: Option<Box<str>>,
@@ -186,7 +188,7 @@ impl Index {
     fn insert(&mut self, log: LogId, doc: Doc) -> u32 {
         let number = self.docs.len() as u32;
         let (mut length, mut first_term) = (0, NONE);
-        for text in doc.name.iter().chain([&doc.text]) {
+        for text in doc.name.as_deref().into_iter().chain([&*doc.text]) {
             self.vocabulary.add(number, text, |term| {
                 first_term = if length == 0 { term } else { first_term };
                 length += 1;

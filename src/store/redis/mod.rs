@@ -28,7 +28,7 @@ use self::writes::{guard_bytes, receipt_arguments};
 use super::{Changes, Claim, Scope, Store, Tail, TailRead};
 use crate::error::{Error, Result};
 use crate::model::{
-    Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
+    Batch, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
     Written,
 };
 use crate::store::Settings;
@@ -98,8 +98,15 @@ impl Store for RedisStore {
         self.read_tail(key, read).await
     }
 
-    async fn range(&self, key: &LogKey, head: &Head, side: Side, limit: u32) -> Result<Vec<Entry>> {
-        self.read_range(key, head, side, limit).await
+    async fn range(
+        &self,
+        key: &LogKey,
+        head: &Head,
+        side: Side,
+        limit: u32,
+        max_bytes: usize,
+    ) -> Result<Batch> {
+        self.read_range(key, head, side, limit, max_bytes).await
     }
 
     async fn locate(&self, key: &LogKey, ids: &[&str]) -> Result<Vec<Option<Seq>>> {

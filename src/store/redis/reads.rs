@@ -1,5 +1,6 @@
-//! Reads. Entries come back by plain `LRANGE`: Lua is slow for large values, and Redis refuses
-//! `MULTI` at maxmemory. A write may land inside a pipeline, so the replies' epochs are compared.
+//! Reads. A script reads entries of unknown size, since only there can a read stop at a number of
+//! bytes. Lua is slow for large values, so the others come by plain `LRANGE`. Redis refuses `MULTI`
+//! at maxmemory, and a write may land inside a pipeline, so the replies' epochs are compared.
 
 use bytes::Bytes;
 use redis::{Pipeline, Value};
@@ -8,8 +9,11 @@ use super::keys::Keys;
 use super::link::parse;
 use super::{RedisStore, scripts};
 use crate::error::{Error, Result};
-use crate::model::{Entry, Head, Listed, LogKey, OpId, Position, Side, UserKey};
+use crate::model::{Batch, Entry, Head, Listed, LogKey, OpId, Position, Seq, Side, UserKey};
 use crate::store::{Tail, TailRead};
+
+/// So few entries of a small session are read without being measured.
+const FEW_ENTRIES: u32 = 4;
 
 impl RedisStore {
     pub(super) async fn read_tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Option<Tail>> {
@@ -19,7 +23,12 @@ impl RedisStore {
         let bytes = read.known.map_or(0, |head| estimate(head, read.entries));
 
         // The usual read runs no script: it has only to confirm what this process holds.
-        if read.known.is_some_and(|head| !slides(head)) {
+        let is_small =
+            |head: &Head| read.entries <= FEW_ENTRIES && head.bytes <= Batch::BYTES as u64;
+        if read
+            .known
+            .is_some_and(|head| !slides(head) && (read.entries == 0 || is_small(head)))
+        {
             let build = |commands: &mut Pipeline, _| {
                 commands.lrange(keys.log(), from as isize, -1);
                 if key.is_listed() {
@@ -35,23 +44,29 @@ impl RedisStore {
         }
 
         let build = |commands: &mut Pipeline, sending| {
-            let touch = keys.session_call(&scripts::TOUCH, sending);
-            commands.add_command(touch).arg(read.touch);
-            commands.lrange(keys.log(), from as isize, -1);
+            let tail = keys.session_call(&scripts::TAIL, sending);
+            commands
+                .add_command(tail)
+                .arg((read.touch, read.entries, Batch::BYTES));
             if read.known.is_none() {
                 commands.lindex(keys.log(), 0);
             }
         };
         let mut replies = self.link.many("read", bytes, build).await?.into_iter();
         let mut next = || replies.next().unwrap_or(Value::Nil);
-        self.link.clock.set(parse(next())?);
-        let Some(mut tail) = decode_tail(next())? else {
+        let mut reply = next().into_sequence().unwrap_or_default().into_iter();
+        self.link
+            .clock
+            .set(parse(reply.next().unwrap_or(Value::Nil))?);
+        let Some((head, batch)) = decode_batch(reply, Side::Before(Seq::MAX))? else {
             return Ok(None);
         };
-        if read.known.is_none() {
-            tail.record = Some(record_of(&tail.head, next()).ok_or(Error::Stale)?);
-        }
-        Ok(Some(tail))
+        let record = (read.known.is_none()).then(|| record_of(&head, next()).ok_or(Error::Stale));
+        Ok(Some(Tail {
+            head,
+            record: record.transpose()?,
+            entries: batch.entries,
+        }))
     }
 
     pub(super) async fn read_range(
@@ -60,38 +75,73 @@ impl RedisStore {
         head: &Head,
         side: Side,
         limit: u32,
-    ) -> Result<Vec<Entry>> {
-        let keys = Keys::of_session(&self.prefix, key);
-        let seq = match side {
-            Side::Before(seq) => seq.saturating_sub(1),
-            Side::After(seq) => seq,
+        max_bytes: usize,
+    ) -> Result<Batch> {
+        let (seq, is_after) = match side {
+            Side::Before(seq) => (seq.saturating_sub(1), false),
+            Side::After(seq) => (seq, true),
         };
+        let found = if limit == 1 && max_bytes > Batch::BYTES {
+            self.read_large(key, head, seq, is_after, max_bytes).await?
+        } else {
+            let keys = Keys::of_session(&self.prefix, key);
+            let arguments = (seq, is_after, limit, max_bytes, head.count);
+            let call =
+                |sending| (keys.session_call(&scripts::RANGE, sending).arg(arguments)).take();
+            let reply: Vec<Value> = self.link.one("range", estimate(head, limit), call).await?;
+            decode_batch(reply.into_iter(), side)?
+        };
+        let (now, batch) = found.ok_or(Error::Stale)?;
+        if now.epoch != head.epoch || now.count < head.count || now.copy_number < head.copy_number {
+            return Err(Error::Stale);
+        }
+        Ok(batch)
+    }
+
+    /// The one entry after a seq or up to it, which is known to take `bytes`, with the head as it is.
+    async fn read_large(
+        &self,
+        key: &LogKey,
+        head: &Head,
+        seq: Seq,
+        is_after: bool,
+        bytes: usize,
+    ) -> Result<Option<(Head, Batch)>> {
+        let keys = Keys::of_session(&self.prefix, key);
         let rank: u32 = if seq == 0 || seq >= head.last_seq || head.count == head.last_seq {
             seq.min(head.count)
         } else {
             self.run("range", &scripts::RANK, key, seq).await?
         };
         // The record is element 0, so the entry of rank n is element n.
-        let (first, last) = match side {
-            Side::Before(_) => (rank.saturating_sub(limit) + 1, rank),
-            Side::After(_) => (rank + 1, rank.saturating_add(limit).min(head.count)),
-        };
+        let position = rank.min(head.count) + u32::from(is_after);
         let build = |commands: &mut Pipeline, _| {
-            commands.lrange(keys.log(), first as isize, last as isize);
-            commands.lindex(keys.log(), -1);
+            commands
+                .lindex(keys.log(), position as isize)
+                .lindex(keys.log(), -1);
         };
         let mut replies = self
             .link
-            .many("range", estimate(head, limit), build)
-            .await?;
-        let now = replies.pop().and_then(bytes_of).ok_or(Error::Stale)?;
+            .many("range", bytes, build)
+            .await?
+            .into_iter()
+            .map(bytes_of);
+        let (Some(Some(record)), Some(Some(now))) = (replies.next(), replies.next()) else {
+            return Ok(None);
+        };
         let now = Head::decode(&now)?;
-        if now.epoch != head.epoch || now.count < head.count || now.copy_number < head.copy_number {
-            return Err(Error::Stale);
+        // After an edit, something else may be in the entry's place.
+        if now.epoch != head.epoch || now.count < position {
+            return Ok(None);
         }
-        elements(replies.swap_remove(0))
-            .map(Entry::decode)
-            .collect()
+        let entries = vec![Entry::decode(record)?];
+        Ok(Some((
+            now,
+            Batch {
+                entries,
+                next_bytes: None,
+            },
+        )))
     }
 
     pub(super) async fn read_list(
@@ -164,6 +214,24 @@ pub(super) const EPOCH_BYTES: usize = size_of::<OpId>();
 fn record_of(head: &Head, reply: Value) -> Option<Bytes> {
     let stored = bytes_of(reply)?;
     (stored.starts_with(&head.epoch.0.to_be_bytes())).then(|| stored.slice(EPOCH_BYTES..))
+}
+
+/// A head, followed by what `batch.lua` adds.
+fn decode_batch(
+    mut reply: impl Iterator<Item = Value>,
+    side: Side,
+) -> Result<Option<(Head, Batch)>> {
+    let (Some(head), Some(next_bytes)) = (reply.next().and_then(bytes_of), reply.next()) else {
+        return Ok(None);
+    };
+    let records = reply.map(|value| bytes_of(value).unwrap_or_default());
+    let mut batch = Batch::of(
+        side,
+        usize::MAX,
+        records.map(|record| Ok((record.len(), record))),
+    )?;
+    batch.next_bytes = Some(parse(next_bytes)?).filter(|&bytes| bytes > 0);
+    Ok(Some((Head::decode(&head)?, batch)))
 }
 
 fn decode_tail(reply: Value) -> Result<Option<Tail>> {

@@ -27,6 +27,8 @@ script!(RAISE_FORMAT, "raise_format");
 script!(LIST, "user", "list");
 script!(CHANGES, "user", "changes");
 script!(TOUCH, "user", "session", "touch");
+script!(TAIL, "user", "session", "touch", "batch", "tail");
+script!(RANGE, "user", "session", "batch", "range");
 script!(WRITE, "user", "session", "write");
 script!(PUBLISH, "user", "session", "publish");
 script!(DELETE, "user", "session", "delete");

@@ -73,7 +73,7 @@ impl RedisStore {
                 call.arg(staged).arg(if is_last { &head[..] } else { &[] });
                 call.arg(overwrite).arg(&*key.id);
                 call.arg(receipt.map(receipt_arguments).unwrap_or_default());
-                call.arg(&elements).take()
+                call.arg(image.max_sessions).arg(&elements).take()
             };
             let reply = self.link.one("publish", bytes, call).await?;
             if is_last {

@@ -19,15 +19,16 @@ use super::{Changes, Claim, Scope, Store, Tail, TailRead};
 use crate::error::{Error, Result};
 use crate::migrate::Migrate;
 use crate::model::{
-    Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
+    Batch, Entry, Guard, Head, Image, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, Write,
     Written, now_ms,
 };
 use crate::sqlite::{Access, Database};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("migrations/1_tables.sql"),
     include_str!("migrations/2_agenda.sql"),
+    include_str!("migrations/3_counts.sql"),
 ];
 
 pub struct SqliteStore {
@@ -104,7 +105,8 @@ impl SqliteStore {
             Ok(Some(Tail {
                 head,
                 record: record.transpose()?.flatten(),
-                entries: rows::entries(db, &row, Side::Before(Seq::MAX), limit)?,
+                entries: rows::entries(db, &row, Side::Before(Seq::MAX), limit, Batch::BYTES)?
+                    .entries,
             }))
         };
         let (recent, key) = (self.recent.clone(), key.clone());
@@ -147,10 +149,17 @@ impl Store for SqliteStore {
         }
     }
 
-    async fn range(&self, key: &LogKey, head: &Head, side: Side, limit: u32) -> Result<Vec<Entry>> {
+    async fn range(
+        &self,
+        key: &LogKey,
+        head: &Head,
+        side: Side,
+        limit: u32,
+        max_bytes: usize,
+    ) -> Result<Batch> {
         let head = *head;
         let read = move |db: &Connection, row: Row| {
-            let entries = || rows::entries(db, &Row { head, ..row }, side, limit);
+            let entries = || rows::entries(db, &Row { head, ..row }, side, limit, max_bytes);
             (row.head.epoch == head.epoch).then(entries).transpose()
         };
         let entries = self.with_row("range", Access::Read, key, read).await?;

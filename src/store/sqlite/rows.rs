@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use crate::error::Result;
 use crate::model::{
-    Entry, Head, HeldReceipt, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, now_ms,
+    Batch, Head, HeldReceipt, Listed, LogKey, Position, Receipt, Seq, Side, UserKey, now_ms,
 };
 
 /// A session's row id and head.
@@ -60,23 +60,30 @@ pub fn record(db: &Connection, session: i64) -> Result<Option<Bytes>> {
     Ok(value::<Vec<u8>>(db, sql, [session])?.map(Bytes::from))
 }
 
-pub fn entries(db: &Connection, row: &Row, side: Side, limit: u32) -> Result<Vec<Entry>> {
+pub fn entries(
+    db: &Connection,
+    row: &Row,
+    side: Side,
+    limit: u32,
+    max_bytes: usize,
+) -> Result<Batch> {
     // A bound LIMIT would make SQLite plan the query again at each run.
-    let up = "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot";
-    let down = "SELECT record FROM entries WHERE slot > ? AND slot <= ? ORDER BY slot DESC";
+    // `length` does not load a record.
+    let up = "SELECT length(record), iif(length(record) > ?, x'', record) FROM entries
+              WHERE slot > ? AND slot <= ? ORDER BY slot";
+    let down = "SELECT length(record), iif(length(record) > ?, x'', record) FROM entries
+                WHERE slot > ? AND slot <= ? ORDER BY slot DESC";
     let (sql, after, through) = match side {
         Side::After(seq) => (up, seq, row.head.last_seq),
         Side::Before(seq) => (down, 0, row.head.last_seq.min(seq.saturating_sub(1))),
     };
     let mut query = db.prepare_cached(sql)?;
-    let slots = [slot(row.id, after), slot(row.id, through)];
-    let records = query.query_map(slots, |row| row.get::<_, Vec<u8>>(0))?;
-    let entries = (records.take(limit as usize)).map(|record| Entry::decode(record?.into()));
-    let mut entries = entries.collect::<Result<Vec<_>>>()?;
-    if matches!(side, Side::Before(_)) {
-        entries.reverse();
-    }
-    Ok(entries)
+    let values = [max_bytes as i64, slot(row.id, after), slot(row.id, through)];
+    let records = query.query_and_then(values, |row| {
+        let (size, record): (u32, Vec<u8>) = row.try_into()?;
+        Ok((size as usize, record.into()))
+    })?;
+    Batch::of(side, max_bytes, records.take(limit as usize))
 }
 
 pub fn seq_of(db: &Connection, session: i64, id: &str) -> Result<Option<Seq>> {

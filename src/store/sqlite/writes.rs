@@ -121,6 +121,12 @@ pub fn publish(
             return retire(db, id).map(|()| (refusal, Some(id)));
         }
     }
+    if existing.is_none() && key.is_listed() {
+        let sql = "SELECT count FROM session_counts WHERE owner = ?";
+        if rows::value(db, sql, [owner(&key.user)])?.unwrap_or(0) >= image.max_sessions {
+            return retire(db, id).map(|()| (Written::Full, Some(id)));
+        }
+    }
     let replaced = existing.map(|row| row.id);
     replaced.map(|session| retire(db, session)).transpose()?;
     let (mut head, follows) = (image.head, image.head.version);

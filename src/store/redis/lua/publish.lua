@@ -5,9 +5,10 @@
 -- ARGV[4]  '1' to overwrite an existing session
 -- ARGV[5]  the session's id for the feed
 -- ARGV[6..8]  the receipt's name ('' for none), value and life
+-- ARGV[9]  the most sessions that the user may have
 -- then     the elements: the record, if none is staged yet, and entries
 -- Reply    {outcome, head, detail}
-local STAGED_LOG, STAGED_AUX, FIRST = KEYS[8], KEYS[9], 9
+local STAGED_LOG, STAGED_AUX, FIRST = KEYS[8], KEYS[9], 10
 local staged, h, now = tonumber(ARGV[2]), ARGV[3] ~= '' and decode_head(ARGV[3]), clock()
 
 local existing = h and is_reachable() and load_head()
@@ -18,6 +19,14 @@ if existing then
     call('UNLINK', STAGED_LOG, STAGED_AUX)
     if value then return { 'repeated', encode_head(existing), value } end
     return resent and { 'resent', encode_head(existing), h.last_seq } or { 'conflict' }
+  end
+end
+
+if h and not existing and ID ~= '' and call('ZCARD', ACTIVE) >= tonumber(ARGV[9]) then
+  prune_index(now)
+  if call('ZCARD', ACTIVE) >= tonumber(ARGV[9]) then
+    call('UNLINK', STAGED_LOG, STAGED_AUX)
+    return { 'full' }
   end
 end
 
