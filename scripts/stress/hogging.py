@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -60,7 +60,7 @@ def store_wide(service: Service) -> None:
 
 
 @contextlib.contextmanager
-def at_once(service: Service, requests: list[tuple[str, str, object]]) -> Iterator[None]:
+def at_once(service: Service, requests: Sequence[tuple[str, str, object]]) -> Iterator[None]:
     with ThreadPoolExecutor(len(requests)) as pool:
         answers = [pool.submit(send, service, "busy", *request) for request in requests]
         yield
@@ -152,7 +152,7 @@ def chat(count: int) -> list[dict[str, str]]:
 
 @contextlib.contextmanager
 def imported_chats(service: Service) -> Iterator[None]:
-    """Eight long chats await their summaries. The quiet tenant's must come within two calls' time."""
+    """Eight long chats await their summaries. Another's must come within two calls' time."""
     lines = [json.dumps({"sessionId": f"c{at}", "messages": chat(1000)}) for at in range(8)]
     require(send(service, "busy", "POST", f"{USER}/import", "\n".join(lines).encode()), "an import")
     for at in range(8):
@@ -215,7 +215,7 @@ def settings_for(name: str) -> Iterator[dict[str, str]]:
 
 
 def hog(service: Service, name: str) -> bool:
-    """Runs one flood. The quiet tenant chats all through it, and also reads and writes megabytes."""
+    """Runs one flood. The quiet tenant chats all through it, and reads and writes megabytes."""
     print(f"{name}:", flush=True)
     large, small = f"{USER}/sessions/large", f"{USER}/sessions/small"
     store(service, "quiet", large, [[1_000_000] * 5])

@@ -2,7 +2,8 @@
 --
 -- KEYS[5]  log       list: the record, the entries, then the head. One key, so that an eviction
 --                    takes all of a session or none, and one LRANGE reads a consistent tail.
--- KEYS[6]  aux       hash, all derived: 'i' id -> seq, 'a' seq -> attachment, 'ok' if no id is missing
+-- KEYS[6]  aux       hash, all derived: 'i' id -> seq, 'a' seq -> attachment, 'ok' if no id is missing,
+--                    'large' (see batch.lua)
 -- KEYS[7]  receipts  hash: idempotency records and leases
 -- ARGV[1]  the session's id, or '' if it is in no index
 local LOG, AUX, RECEIPTS = KEYS[5], KEYS[6], KEYS[7]
