@@ -108,7 +108,11 @@ impl Pool {
 }
 
 fn build<M: Manager, Lent: From<Object<M>>>(manager: M, size: usize) -> managed::Pool<M, Lent> {
-    let pool = managed::Pool::builder(manager).max_size(size).build();
+    // A connection keeps buffers the size of its largest transfer, so as few as possible are used.
+    let pool = managed::Pool::builder(manager)
+        .max_size(size)
+        .queue_mode(managed::QueueMode::Lifo)
+        .build();
     pool.expect("a pool without timeouts needs no runtime")
 }
 
