@@ -9,15 +9,17 @@ missing() {
   ! command -v "$1" >/dev/null
 }
 
+# Debian keeps PostgreSQL's programs, and PgBouncer, off a user's PATH.
 add_postgres_to_path() {
   local folder
-  for folder in /usr/lib/postgresql/*/bin; do PATH="$PATH:$folder"; done
+  for folder in /usr/lib/postgresql/*/bin /usr/sbin; do PATH="$PATH:$folder"; done
 }
 
 install_from_apt() {
   local packages=()
   missing redis-server && packages+=(redis-server)
   missing initdb && packages+=(postgresql)
+  missing pgbouncer && packages+=(pgbouncer)
   missing chromium && packages+=(chromium)
   missing openssl && packages+=(openssl)
   missing faketime && packages+=(faketime)

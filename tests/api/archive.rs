@@ -2,11 +2,18 @@ use crate::support::*;
 
 on_every_archive!(
     an_archived_session_reads_the_same_and_never_expires,
-    a_write_brings_a_session_back,
+    every_write_works_on_a_session_that_only_the_archive_has,
     an_archived_id_stays_taken_until_it_is_deleted,
     the_archive_lists_by_page_and_by_tag,
-    a_repeated_write_is_known_across_a_move,
+    a_repeated_write_is_known_after_archiving,
 );
+
+/// An archived session needs nothing of Redis.
+fn flush_any_redis(setup: &Archived) {
+    if let Some(redis) = &setup.redis {
+        redis.run("FLUSHALL");
+    }
+}
 
 async fn an_archived_session_reads_the_same_and_never_expires(setup: &Archived) {
     let service = setup.start();
@@ -43,9 +50,7 @@ async fn an_archived_session_reads_the_same_and_never_expires(setup: &Archived) 
         json!([true, "never", null])
     );
     assert_eq!(service.post(ARCHIVE, "").await.ok(), archived);
-    if let Some(redis) = &setup.redis {
-        assert_eq!(redis.keys(), [""; 0]);
-    }
+    flush_any_redis(setup);
     drop(service);
 
     let service = setup.start();
@@ -92,7 +97,7 @@ async fn an_archived_session_reads_the_same_and_never_expires(setup: &Archived) 
     assert_eq!(service.listed(true).await, json!([]));
 }
 
-async fn a_write_brings_a_session_back(setup: &Archived) {
+async fn every_write_works_on_a_session_that_only_the_archive_has(setup: &Archived) {
     let service = setup.start();
     service
         .create_chat(json!({"entries": [entry("a", "1"), entry("b", "2")]}))
@@ -133,11 +138,11 @@ async fn a_write_brings_a_session_back(setup: &Archived) {
         ),
     ] {
         service.post(ARCHIVE, "").await.ok();
+        flush_any_redis(setup);
         let answer = service.send(method, path, &[], body).await;
         assert!(answer.status < 300, "{}", answer.text);
         assert_eq!(service.contents(CHAT).await, expected);
-        assert_eq!(service.listed(false).await, json!(["chat"]));
-        assert_eq!(service.listed(true).await, json!([]));
+        assert_eq!(service.listed("any").await, json!(["chat"]));
     }
 }
 
@@ -166,7 +171,7 @@ async fn an_archived_id_stays_taken_until_it_is_deleted(setup: &Archived) {
     let created = service.create_chat(json!({"ttlSeconds": 600})).await;
     assert!(created["expiresAt"].is_u64() && created["messageCount"] == 0);
     service.post(ARCHIVE, "").await.ok();
-    // Nor does the copy come back from behind a session that was restored and then expired.
+    // Nor does the copy come back from behind a session that was given an expiry.
     service.patch(CHAT, json!({"ttlSeconds": 1})).await;
     eventually("it expires", async || {
         service.get(&format!("{CHAT}?touch=false")).await.status == 404
@@ -206,7 +211,7 @@ async fn the_archive_lists_by_page_and_by_tag(setup: &Archived) {
     assert_eq!(second["nextCursor"], Value::Null);
 }
 
-async fn a_repeated_write_is_known_across_a_move(setup: &Archived) {
+async fn a_repeated_write_is_known_after_archiving(setup: &Archived) {
     let service = setup.start();
     let post = async |path: &str, body: Value| {
         service
@@ -259,7 +264,7 @@ async fn archiving_makes_room_in_a_full_redis() {
     service.post(ARCHIVE, "").await.ok();
     service.post(RESTORE, "").await.problem(507, "store_full");
     assert_eq!(service.contents(CHAT).await, json!(["1"]));
-    assert_eq!(redis.keys(), [""; 0]);
+    eventually("room", async || redis.hot_sessions().is_empty()).await;
 }
 
 #[tokio::test]
@@ -273,5 +278,5 @@ async fn a_model_summarises_an_archived_session_only_when_asked() {
     service.get(CONTEXT).await.ok();
     assert_eq!(service.listed(true).await, json!(["chat"]));
     let session = service.post(SUMMARY, "").await.ok();
-    assert!(session["summary"].is_object() && session["archived"] == false);
+    assert!(session["summary"].is_object() && session["archived"] == true);
 }

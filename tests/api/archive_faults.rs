@@ -1,9 +1,8 @@
-//! Moves that race with other requests, and moves that are killed.
+//! Archives and restores that race with other requests, and requests that are killed midway.
 
 use std::cell::{Cell, RefCell};
 
 use futures_util::future::{join, join_all, join3};
-use threadkeep::model::Head;
 
 use crate::support::*;
 
@@ -64,6 +63,12 @@ async fn moves_racing_with_appends_lose_nothing(setup: &Archived) {
     // A stable sort, which keeps each writer's own order.
     stored.sort_by_key(|number| number / EACH);
     assert_eq!(stored, Vec::from_iter(0..WRITERS * EACH));
+    assert_eq!(service(0).listed("any").await, json!(["chat"]));
+    if setup.redis.is_some() {
+        let hot = service(0).contents(CHAT).await;
+        setup.flush_once_copied(service(0)).await;
+        assert_eq!(service(0).contents(CHAT).await, hot);
+    }
 }
 
 async fn a_delete_racing_with_a_move_stays_deleted(setup: &Archived) {
@@ -124,93 +129,148 @@ async fn kills_amid_moves_and_appends_lose_nothing(setup: &Archived) {
     }
 }
 
-/// Kills the service after each call in turn that an archive or a restore makes to a server.
-async fn kill_at_each_step(setup: &Archived, first_request: &str) {
-    let (redis, postgres) = (setup.redis.as_ref(), setup.postgres.as_ref().unwrap());
-    // The embedded store's own steps lie between a reply and the next request.
-    let turnstile = Turnstile::new(redis.is_none());
-    let archive_url = PostgresServer::url_at(turnstile.before(postgres.port).await);
-    let store_url = match redis {
-        Some(redis) => format!("redis://127.0.0.1:{}", turnstile.before(redis.port).await),
-        None => String::new(),
-    };
-    let settings = [("ARCHIVE__URL", &*archive_url), ("STORE__URL", &*store_url)];
-    let mut service = setup.start_with(&settings);
-    service.create_chat(json!({"messages": [user(0)]})).await;
-    let mut expected = vec![0];
-    for route in [ARCHIVE, RESTORE] {
+/// What first meets a session after the kill.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    Read,
+    Write,
+    /// Redis loses its data, and then comes a read.
+    Flush,
+}
+
+/// A service that can be killed after any of its calls to a server.
+struct Stepper<'a> {
+    setup: &'a Archived,
+    turnstile: Turnstile,
+    urls: [String; 2],
+}
+
+impl<'a> Stepper<'a> {
+    async fn new(setup: &'a Archived) -> Self {
+        // The embedded store's own steps lie between a reply and the next request.
+        let turnstile = Turnstile::new(setup.redis.is_none());
+        let postgres = setup.postgres.as_ref().unwrap();
+        let archive_url = PostgresServer::url_at(turnstile.before(postgres.port).await);
+        let store_url = match &setup.redis {
+            Some(redis) => format!("redis://127.0.0.1:{}", turnstile.before(redis.port).await),
+            None => String::new(),
+        };
+        Self {
+            setup,
+            turnstile,
+            urls: [archive_url, store_url],
+        }
+    }
+
+    fn start(&self) -> Service {
+        self.setup.start_with(&[
+            ("ARCHIVE__URL", &self.urls[0]),
+            ("STORE__URL", &self.urls[1]),
+            // So that the steps are the request's own.
+            ("ARCHIVE__COPY_AFTER_SECONDS", "600"),
+        ])
+    }
+
+    /// Kills the service after `steps` calls. Says whether the request had been answered by then.
+    async fn kill_after(&self, steps: i64, service: Service, method: &str, path: &str) -> bool {
+        self.turnstile.allow(steps);
+        let status = tokio::select! {
+            answer = service.send(method, path, &[], "") => Some(answer.status),
+            () = self.turnstile.until_it_holds_one() => None,
+        };
+        drop(service);
+        self.turnstile.allow(i64::MAX);
+        assert!(status.is_none_or(|status| status < 300), "{status:?}");
+        status.is_some()
+    }
+}
+
+/// Kills the service after each call in turn that an archive, a restore or a delete makes.
+async fn kill_at_each_step(setup: &Archived, next: Next) {
+    let stepper = Stepper::new(setup).await;
+    let flush = || setup.redis.iter().for_each(|redis| redis.run("FLUSHALL"));
+    let mut service = stepper.start();
+    for (method, path) in [("POST", ARCHIVE), ("POST", RESTORE), ("DELETE", CHAT)] {
         for step in 0.. {
-            if route == RESTORE {
+            println!("{method} {path}, step {step}");
+            service.create_chat(said(0)).await;
+            service.post(ARCHIVE, "").await.ok();
+            service.post(MESSAGES, said(1)).await.ok();
+            if path == RESTORE {
                 service.post(ARCHIVE, "").await.ok();
+                flush();
             }
-            turnstile.allow(step);
-            let was_killed = tokio::select! {
-                answer = service.post(route, "") => answer.ok().is_null(),
-                () = turnstile.until_it_holds_one() => true,
+            let was_answered = stepper.kill_after(step, service, method, path).await;
+
+            let mut allowed = match (path, was_answered) {
+                (CHAT, true) => vec![vec![]],
+                (CHAT, false) => vec![vec![], vec![0, 1]],
+                _ => vec![vec![0, 1]],
             };
-            drop(service);
-            turnstile.allow(i64::MAX);
-            if let Some(redis) = redis {
-                assert_copies_agree(redis, postgres).await;
+            if next == Next::Flush {
+                flush();
+                if path != RESTORE && !was_answered {
+                    allowed.push(vec![0]);
+                }
             }
-            service = setup.start_with(&settings);
-            if first_request == "GET" {
-                let listed = [service.listed(false).await, service.listed(true).await];
-                assert!(listed.contains(&json!(["chat"])) && listed.contains(&json!([])));
-                assert_eq!(numbers(&service.contents(CHAT).await), expected);
-            }
-            expected.push(expected.len() as u32);
-            let append = json!({"messages": [user(expected.len() - 1)], "create": true});
-            service.post(MESSAGES, append).await.ok();
-            assert_eq!(
-                numbers(&service.contents(CHAT).await),
-                expected,
-                "{route}, step {step}"
-            );
-            assert_eq!(service.listed(true).await, json!([]));
-            if !was_killed {
-                println!("{route} was killed at each of {step} steps");
-                assert!(step > 5);
+            service = stepper.start();
+            assert_carries_on(&service, next, &allowed).await;
+            service.post(ARCHIVE, "").await.ok();
+            let hot = service.contents(CHAT).await;
+            flush();
+            assert_eq!(service.contents(CHAT).await, hot);
+            assert_eq!(service.listed("any").await, json!(["chat"]));
+            service.delete(CHAT).await.expect(204);
+            if was_answered {
+                assert!(step > 0 || setup.redis.is_none());
                 break;
             }
         }
     }
 }
 
-/// If both servers hold the session, they hold the same entries, and the hot one is marked.
-async fn assert_copies_agree(redis: &RedisServer, postgres: &PostgresServer) {
-    let sql = "SELECT entry.record FROM threadkeep_entries entry
-               JOIN threadkeep_copies ON id = copy_id AND state = 'live' ORDER BY seq";
-    let archived = postgres.column(sql).await;
-    let log = redis
-        .keys()
-        .into_iter()
-        .find(|key| key.ends_with(":log:chat"));
-    let hot: Vec<Vec<u8>> = log.map_or(Vec::new(), |log| redis.call(&["LRANGE", &log, "1", "-1"]));
-    match hot.split_last() {
-        None => assert!(!archived.is_empty()),
-        Some(_) if archived.is_empty() => {}
-        Some((head, entries)) => {
-            assert_eq!(entries, archived);
-            assert!(Head::decode(head).unwrap().duties.in_transit());
-        }
+/// The session is in one of the `allowed` states, where an empty one is absent, and takes an append.
+async fn assert_carries_on(service: &Service, next: Next, allowed: &[Vec<u32>]) {
+    let mut read = None;
+    if next != Next::Write {
+        let listed = service.listed("any").await;
+        let answer = service.get(CHAT).await;
+        let is_there = answer.status != 404;
+        assert_eq!(listed, Value::from_iter(is_there.then_some("chat")));
+        read = Some(match is_there {
+            true => numbers(&texts(&answer.ok())),
+            false => Vec::new(),
+        });
     }
+    let append = json!({"messages": [user(2)], "create": true});
+    service.post(MESSAGES, append).await.ok();
+    let mut stored = numbers(&service.contents(CHAT).await);
+    assert_eq!(stored.pop(), Some(2));
+    assert!(allowed.contains(&stored), "{stored:?}");
+    assert!(read.is_none_or(|read| read == stored), "{stored:?}");
+    assert_eq!(service.listed(true).await, json!([]));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs Redis and PostgreSQL"]
 async fn a_kill_at_any_step_is_mended_by_the_next_write() {
-    kill_at_each_step(&Archived::redis_and_postgres(), "POST").await;
+    kill_at_each_step(&Archived::redis_and_postgres(), Next::Write).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs Redis and PostgreSQL"]
 async fn a_kill_at_any_step_is_mended_by_the_next_read() {
-    kill_at_each_step(&Archived::redis_and_postgres(), "GET").await;
+    kill_at_each_step(&Archived::redis_and_postgres(), Next::Read).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs Redis and PostgreSQL"]
+async fn a_kill_at_any_step_leaves_a_whole_copy() {
+    kill_at_each_step(&Archived::redis_and_postgres(), Next::Flush).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs PostgreSQL"]
 async fn a_kill_at_any_step_loses_nothing_of_the_embedded_store() {
-    kill_at_each_step(&Archived::embedded().with_postgres(), "POST").await;
+    kill_at_each_step(&Archived::embedded().with_postgres(), Next::Write).await;
 }

@@ -1,5 +1,7 @@
 //! What is particular to an archive in PostgreSQL.
 
+use futures_util::future::join_all;
+
 use crate::support::*;
 
 #[tokio::test]
@@ -58,33 +60,59 @@ async fn tls_follows_sslmode() {
 }
 
 #[tokio::test]
+#[ignore = "needs Redis, PostgreSQL and PgBouncer"]
+async fn pgbouncer_in_transaction_mode_is_enough() {
+    let mut setup = Archived::redis_and_postgres();
+    let bouncer = PgBouncer::before(setup.postgres());
+    let services = setup.replicas(&[("ARCHIVE__URL", &bouncer.url())]);
+    let live = async |number: usize| {
+        let (service, id) = (&services[number % 2], format!("s{number}"));
+        let created = service.post(SESSIONS, lasting(&id, &["one"])).await;
+        created.expect(201);
+        let path = session(&id);
+        if number.is_multiple_of(3) {
+            service.post(&format!("{path}/archive"), "").await.ok();
+        }
+        let messages = format!("{path}/messages");
+        service.post(&messages, said("two")).await.ok();
+    };
+    join_all((0..60).map(live)).await;
+    let service = &services[0];
+    remember(service, "m", "a memory").await;
+    service.delete(&session("s0")).await.expect(204);
+
+    setup.flush_once_copied(service).await;
+    for number in 1..60 {
+        let contents = service.contents(&session(&format!("s{number}"))).await;
+        assert_eq!(contents, json!(["one", "two"]));
+    }
+    let counts = service.delete(USER).await.ok();
+    assert_eq!(counts, json!({"sessions": 59, "memories": 1}));
+}
+
+#[tokio::test]
 #[ignore = "needs Redis and PostgreSQL"]
-async fn hot_sessions_need_no_archive_and_misses_wait_for_it() {
+async fn an_append_to_a_large_session_copies_only_itself() {
     let mut setup = Archived::redis_and_postgres();
     let service = setup.start();
-    service.create_chat(json!({"messages": [user(1)]})).await;
+    let mut random = fastrand::Rng::with_seed(1);
+    // Text that PostgreSQL cannot compress.
+    let mut noise = || String::from_iter((0..20_000).map(|_| random.alphanumeric()));
+    let entries = Vec::from_iter((0..150).map(|_| json!({"message": user(noise()), "tokens": 1})));
+    let fields = json!({"ttlSeconds": "never", "entries": entries});
+    service.create_chat(fields).await;
     service.post(ARCHIVE, "").await.ok();
-    let hot = format!("{SESSIONS}/hot/messages");
-    let append = json!({"messages": [user(2)], "create": true, "context": {}});
-    service.post(&hot, &append).await.ok();
 
-    setup.postgres.as_mut().unwrap().stop();
-    service.post(&hot, &append).await.ok();
-    assert_eq!(texts(&service.get(&hot).await.ok()), json!(["2", "2"]));
-    service.post(SESSIONS, "").await.expect(201);
-    service.get(SESSIONS).await.ok();
-    service.get(CHAT).await.problem(503, "store_unavailable");
-    service
-        .post(MESSAGES, &append)
-        .await
-        .problem(503, "store_unavailable");
-    service
-        .post(&format!("{SESSIONS}/hot/archive"), "")
-        .await
-        .problem(503, "store_unavailable");
-    service.post(&hot, &append).await.ok();
+    let before = bytes_logged(setup.postgres()).await;
+    service.post(MESSAGES, said("more")).await.ok();
+    let expected = service.contents(CHAT).await;
+    setup.flush_once_copied(&service).await;
+    let written = bytes_logged(setup.postgres()).await - before;
+    assert!(written < 500_000, "{written} bytes for a session of 3 MB");
+    assert!(service.contents(CHAT).await == expected);
+}
 
-    setup.postgres.as_mut().unwrap().restart();
-    service.post(MESSAGES, &append).await.ok();
-    assert_eq!(service.contents(CHAT).await, json!(["1", "2"]));
+async fn bytes_logged(postgres: &PostgresServer) -> i64 {
+    let sql = "SELECT int8send((pg_current_wal_insert_lsn() - '0/0')::bigint)";
+    i64::from_be_bytes(postgres.column(sql).await.concat().try_into().unwrap())
 }

@@ -109,3 +109,97 @@ async fn under_an_lru_policy_writes_go_on_and_old_sessions_go_whole() {
     assert!((1..200).contains(&kept), "{kept}");
     assert_eq!(service.contents(CHAT).await, json!(["1"]));
 }
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn with_an_archive_no_combination_of_lost_keys_loses_anything() {
+    let setup = Archived::redis_and_sqlite();
+    let (service, redis) = (setup.start_with(&[("STORE__PREFIX", "p:")]), setup.redis());
+    let kinds = &KINDS[..5];
+    let cases = || (1..1 << kinds.len()).flat_map(|n| [(n, 0), (n, 1), (n, 2)]);
+    for (combination, first) in cases() {
+        let sessions = format!("/v1/users/u{combination}-{first}/sessions");
+        let key = [("idempotency-key", "k")];
+        let created = service.send("POST", &sessions, &key, lasting("chat", &["a", "b"]));
+        created.await.expect(201);
+    }
+    until_copied(&service).await;
+
+    for (combination, first) in cases() {
+        let name = format!("u{combination}-{first}");
+        let sessions = format!("/v1/users/{name}/sessions");
+        let chat = format!("{sessions}/chat");
+        for (at, kind) in kinds.iter().enumerate() {
+            if combination >> at & 1 == 1 {
+                redis.run(&format!("DEL p:{{default:{name}}}:{kind}"));
+            }
+        }
+        for step in first..first + 3 {
+            let (seen, expected) = match step % 3 {
+                0 => (texts(&service.get(&chat).await.ok()), json!(["a", "b"])),
+                1 => {
+                    let listed = service.get(&sessions).await.ok();
+                    (each(&listed["sessions"], "/sessionId"), json!(["chat"]))
+                }
+                _ => {
+                    let (messages, again) = (format!("{chat}/messages"), [entry("a", "a")]);
+                    let answer = service.post(&messages, json!({"entries": again})).await;
+                    (answer.ok()["ids"].clone(), json!(["a"]))
+                }
+            };
+            assert_eq!(seen, expected, "{name}");
+        }
+        let messages = format!("{chat}/messages");
+        service.post(&messages, said("c")).await.ok();
+    }
+    setup.flush_once_copied(&service).await;
+    for (combination, first) in cases() {
+        let chat = format!("/v1/users/u{combination}-{first}/sessions/chat");
+        let contents = service.contents(&chat).await;
+        assert_eq!(contents, json!(["a", "b", "c"]), "{chat}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_write_is_copied_although_the_registry_of_users_was_evicted() {
+    let setup = Archived::redis_and_sqlite();
+    let (service, redis) = (setup.start(), setup.redis());
+    let created = service.post(SESSIONS, lasting("chat", &["one"])).await;
+    created.expect(201);
+    until_copied(&service).await;
+    for shard in redis.call::<Vec<String>>(&["KEYS", "*:agenda:*"]) {
+        redis.run(&format!("DEL {shard}"));
+    }
+    service.post(MESSAGES, said("two")).await.ok();
+    setup.flush_once_copied(&service).await;
+    assert_eq!(service.contents(CHAT).await, json!(["one", "two"]));
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn with_an_archive_allkeys_lru_takes_no_memory_and_no_lasting_session() {
+    let redis = RedisServer::start(&["--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru"]);
+    let setup = Archived::behind(redis.url());
+    let service = setup.start();
+    let created = service.post(SESSIONS, lasting("chat", &["one"])).await;
+    created.expect(201);
+    remember(&service, "m", "keeps bees").await;
+    until_copied(&service).await;
+
+    let entry = json!({"message": user("some words ".repeat(2000)), "tokens": 1});
+    let filler = json!({"entries": vec![entry; 10]});
+    eventually("ada's keys are evicted", async || {
+        let created = service.post("/v1/users/bo/sessions", &filler).await;
+        created.expect(201);
+        !redis.keys().iter().any(|key| key.contains(":ada}"))
+    })
+    .await;
+    assert_eq!(service.listed(false).await, json!(["chat"]));
+    let hits = found(&service, json!({"query": "bees"})).await;
+    assert_eq!(hits, json!(["keeps bees"]));
+    remember(&service, "n", "sells honey").await;
+    assert_eq!(remembered(&service).await, ["keeps bees", "sells honey"]);
+    service.post(MESSAGES, said("two")).await.ok();
+    assert_eq!(service.contents(CHAT).await, json!(["one", "two"]));
+}

@@ -1,8 +1,5 @@
 use crate::support::*;
 
-const EXPORT: &str = "/v1/users/ada/export";
-const IMPORT: &str = "/v1/users/ada/import";
-
 on_every_store!(
     an_export_moves_to_another_store_and_back_unchanged,
     the_deepest_message_that_a_write_takes_imports_again,

@@ -1,7 +1,5 @@
 use crate::support::*;
 
-const IMPORT: &str = "/v1/users/ada/import";
-
 on_every_store!(
     a_malformed_session_costs_no_other,
     the_same_file_twice_makes_no_copies,

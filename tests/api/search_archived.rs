@@ -4,15 +4,13 @@ use crate::support::*;
 
 on_every_archive!(
     search_follows_a_session_into_the_archive_and_out,
-    vectors_move_with_their_session_and_go_with_their_user,
+    vectors_stay_with_their_session_and_go_with_their_user,
 );
-
-const USER: &str = "/v1/users/ada";
 
 async fn search_follows_a_session_into_the_archive_and_out(setup: &Archived) {
     let services = setup.replicas(&[]);
     let (writer, reader) = (&services[0], services.last().unwrap());
-    let said = |text: &str| json!({"messages": [user(format!("zebra {text}"))]});
+    let said = |text: &str| said(format!("zebra {text}"));
     let archive = || ("POST", ARCHIVE, json!({}));
     writer.create_chat(said("a")).await;
     // The first search comes after the first step, so it has only a listing to go by.
@@ -36,7 +34,7 @@ async fn search_follows_a_session_into_the_archive_and_out(setup: &Archived) {
     }
 }
 
-async fn vectors_move_with_their_session_and_go_with_their_user(setup: &Archived) {
+async fn vectors_stay_with_their_session_and_go_with_their_user(setup: &Archived) {
     let model = EmbeddingsServer::start().await;
     let times_embedded = || TEXTS.map(|text| model.times_asked(text));
     let service = setup.start();
@@ -50,6 +48,9 @@ async fn vectors_move_with_their_session_and_go_with_their_user(setup: &Archived
         assert_eq!(best(&service, "car").await, TEXTS[0]);
         assert_eq!(times_embedded(), [1; 3]);
         service.post(next_move, json!({})).await.ok();
+        if let (Some(redis), ARCHIVE) = (&setup.redis, next_move) {
+            redis.run("FLUSHALL");
+        }
     }
 
     let service = setup.start_with(&model.settings("m"));

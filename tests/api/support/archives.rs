@@ -1,3 +1,4 @@
+use super::copies::COPY_AFTER_SECONDS;
 use super::{Backend, PostgresServer, RedisServer, Service};
 
 const SQLITE_ARCHIVE: &str = "sqlite://data/archive.db";
@@ -21,26 +22,27 @@ impl Archived {
         }
     }
 
+    /// A store that the test runs by itself, and an archive in SQLite.
+    pub fn behind(store_url: impl Into<String>) -> Self {
+        Self {
+            backend: Backend::at(store_url),
+            url: SQLITE_ARCHIVE.into(),
+            ..Self::embedded()
+        }
+    }
+
     pub fn redis_and_sqlite() -> Self {
         let redis = RedisServer::start(&[]);
+        let setup = Self::behind(redis.url());
         Self {
-            backend: Backend::at(redis.url()),
             redis: Some(redis),
-            postgres: None,
-            url: SQLITE_ARCHIVE.into(),
+            ..setup
         }
     }
 
     /// On the deployment that `TEST_REDIS_URL` names, if any, whose keys are not the test's to see.
     pub fn deployment_and_sqlite() -> Self {
-        match std::env::var("TEST_REDIS_URL") {
-            Ok(url) => Self {
-                backend: Backend::at(url),
-                url: SQLITE_ARCHIVE.into(),
-                ..Self::embedded()
-            },
-            Err(_) => Self::redis_and_sqlite(),
-        }
+        std::env::var("TEST_REDIS_URL").map_or_else(|_| Self::redis_and_sqlite(), Self::behind)
     }
 
     pub fn redis_and_postgres() -> Self {
@@ -56,12 +58,30 @@ impl Archived {
         }
     }
 
+    pub fn redis(&self) -> &RedisServer {
+        self.redis.as_ref().unwrap()
+    }
+
+    pub fn postgres(&mut self) -> &mut PostgresServer {
+        self.postgres.as_mut().unwrap()
+    }
+
+    /// Redis loses all that it has, once the archive has caught up.
+    pub async fn flush_once_copied(&self, service: &Service) {
+        super::until_copied(service).await;
+        self.redis().run("FLUSHALL");
+    }
+
     pub fn start(&self) -> Service {
         self.start_with(&[])
     }
 
     pub fn start_with(&self, settings: &[(&str, &str)]) -> Service {
-        let archive = [("ARCHIVE__URL", &*self.url)];
+        let delay = COPY_AFTER_SECONDS.to_string();
+        let archive = [
+            ("ARCHIVE__URL", &*self.url),
+            ("ARCHIVE__COPY_AFTER_SECONDS", &delay),
+        ];
         self.backend.start_with(&[&archive, settings].concat())
     }
 

@@ -3,7 +3,7 @@
 use super::RedisServer;
 
 /// Replicas start to copy at once.
-const REPLICATING: [&str; 2] = ["--repl-diskless-sync", "no"];
+pub const REPLICATING: [&str; 2] = ["--repl-diskless-sync", "no"];
 
 pub struct Cluster {
     /// Three primaries, then any replicas.
@@ -99,9 +99,7 @@ pub struct Replicated {
 impl Replicated {
     pub async fn start() -> Self {
         let primary = RedisServer::start(&REPLICATING);
-        let replica = RedisServer::start(&REPLICATING);
-        replica.run(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
-        replica.until("ROLE", "\"connected\"").await;
+        let replica = primary.start_replica().await;
         let watch = format!(
             "sentinel monitor chats 127.0.0.1 {} 2
              sentinel down-after-milliseconds chats 2000

@@ -2,13 +2,16 @@
 
 mod archives;
 mod certificates;
+mod copies;
 mod deployments;
 mod embeddings_server;
 mod fixture;
+mod pgbouncer;
 mod postgres_server;
 mod proxy;
 pub mod raw_client;
 mod redis_server;
+mod rewindable;
 mod scripted_model;
 mod service;
 mod turnstile;
@@ -17,12 +20,15 @@ use std::time::{Duration, Instant};
 
 pub use archives::Archived;
 pub use certificates::Certificates;
-pub use deployments::{Cluster, Replicated};
+pub use copies::{lasting, remember, remembered, said, session, until_copied};
+pub use deployments::{Cluster, REPLICATING, Replicated};
 pub use embeddings_server::EmbeddingsServer;
 pub use fixture::{Fixture, Recorded};
+pub use pgbouncer::PgBouncer;
 pub use postgres_server::PostgresServer;
 pub use proxy::Proxy;
 pub use redis_server::{RedisServer, free_port};
+pub use rewindable::Rewindable;
 pub use scripted_model::{Reply, ScriptedModel};
 pub use serde_json::{Value, json};
 pub use service::{Answer, Backend, Service};
@@ -79,6 +85,28 @@ macro_rules! on_every_archive {
     )+};
 }
 
+/// The same, for the archives that stand behind a Redis of the test's own.
+macro_rules! behind_redis {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use crate::support::Archived;
+
+            #[tokio::test]
+            #[ignore = "needs Redis"]
+            async fn sqlite() {
+                super::$name(&Archived::redis_and_sqlite()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs Redis and PostgreSQL"]
+            async fn postgres() {
+                super::$name(&Archived::redis_and_postgres()).await;
+            }
+        }
+    )+};
+}
+
+pub const USER: &str = "/v1/users/ada";
 pub const SESSIONS: &str = "/v1/users/ada/sessions";
 pub const CHAT: &str = "/v1/users/ada/sessions/chat";
 pub const MESSAGES: &str = "/v1/users/ada/sessions/chat/messages";
@@ -87,6 +115,8 @@ pub const RESTORE: &str = "/v1/users/ada/sessions/chat/restore";
 pub const CONTEXT: &str = "/v1/users/ada/sessions/chat/context";
 pub const SUMMARY: &str = "/v1/users/ada/sessions/chat/summary";
 
+pub const EXPORT: &str = "/v1/users/ada/export";
+pub const IMPORT: &str = "/v1/users/ada/import";
 pub const MEMORIES: &str = "/v1/users/ada/memories";
 pub const SEARCH: &str = "/v1/users/ada/search";
 

@@ -25,9 +25,7 @@ impl PostgresServer {
     /// With certificates, it takes no connection that is not encrypted.
     pub fn with_tls(certificates: Option<&Certificates>) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
-        // PostgreSQL refuses to run as root.
-        let owner = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
-        chown(&folder, owner, owner).unwrap();
+        let owner = unprivileged_owner(&folder);
         let program = |name: &str, options: &str| {
             let mut command = Command::new(name);
             command.args(options.split(' ')).current_dir(&folder);
@@ -94,10 +92,21 @@ impl PostgresServer {
     }
 }
 
-fn spawn(command: &mut Command, port: u16) -> Child {
-    let process = command.spawn().unwrap();
+/// PostgreSQL and PgBouncer refuse to run as root. If that is who we are, this gives the folder to
+/// the user that they should run as.
+pub(super) fn unprivileged_owner(folder: &TempDir) -> Option<u32> {
+    let owner = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
+    chown(folder, owner, owner).unwrap();
+    owner
+}
+
+pub(super) fn spawn(command: &mut Command, port: u16) -> Child {
+    let process = command.spawn().unwrap_or_else(|error| {
+        let program = command.get_program();
+        panic!("{program:?} must be on PATH; scripts/test installs it: {error}")
+    });
     let mut probe = Command::new("pg_isready");
-    probe.args(format!("-q -U app -h 127.0.0.1 -p {port}").split(' '));
+    probe.args(format!("-q -U app -d postgres -h 127.0.0.1 -p {port}").split(' '));
     let is_ready = (0..300).any(|_| {
         std::thread::sleep(Duration::from_millis(100));
         probe.status().unwrap().success()

@@ -45,6 +45,13 @@ impl RedisServer {
         }
     }
 
+    pub async fn start_replica(&self) -> Self {
+        let replica = Self::start(&super::REPLICATING);
+        replica.run(&format!("REPLICAOF 127.0.0.1 {}", self.port));
+        replica.until("ROLE", "\"connected\"").await;
+        replica
+    }
+
     pub fn kill(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
@@ -94,12 +101,21 @@ impl RedisServer {
         super::eventually(text, async || self.try_call(&words).is_ok_and(holds)).await;
     }
 
-    /// Every key but the format's mark.
+    /// The keys that hold users' data.
     pub fn keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.call(&["KEYS", "*"]);
-        keys.retain(|key| !key.ends_with(":format"));
+        let is_shared = |key: &str| {
+            key.ends_with(":format") || key.ends_with(":scanned") || key.contains(":agenda:")
+        };
+        keys.retain(|key| !is_shared(key));
         keys.sort();
         keys
+    }
+
+    /// The ids of the sessions that are hot, of any user.
+    pub fn hot_sessions(&self) -> Vec<String> {
+        let id = |key: String| Some(key.split_once("}:log:")?.1.to_owned());
+        self.keys().into_iter().filter_map(id).collect()
     }
 }
 

@@ -217,10 +217,18 @@ impl Service {
         }
     }
 
-    /// The ids on the first page of ada's archived sessions, or of the others.
-    pub async fn listed(&self, archived: bool) -> Value {
+    /// The ids on the first page of ada's sessions, where `archived` is true, false or "any".
+    pub async fn listed(&self, archived: impl std::fmt::Display) -> Value {
         let path = format!("{}?limit=200&archived={archived}", super::SESSIONS);
         each(&self.get(&path).await.ok()["sessions"], "/sessionId")
+    }
+
+    /// The sum of the series that start with `name`, if there are any.
+    pub async fn metric(&self, name: &str) -> Option<f64> {
+        let metrics = self.get("/metrics").await.text;
+        let series = metrics.lines().filter(|line| line.starts_with(name));
+        let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+        values.reduce(|sum, value| sum + value)
     }
 
     /// The content of every message of the session at `path`.
