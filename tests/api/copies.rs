@@ -155,8 +155,8 @@ async fn the_copy_follows_every_kind_of_write(setup: &Archived) {
 async fn a_repeated_write_is_not_doubled_after_a_flush(setup: &Archived) {
     let service = setup.start();
     let send = async |path: &str, key: &str, body: Value| {
-        let answer = service.send("POST", path, &[("idempotency-key", key)], body);
-        answer.await
+        let headers = [("idempotency-key", key)];
+        service.send("POST", path, &headers, body).await
     };
     let create = async || send(SESSIONS, "c", json!({"ttlSeconds": "never"})).await;
     let id = create().await.expect(201)["sessionId"].clone();
