@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Archive;
-use super::engine::{Row, Statement, statement};
+use super::engine::{Row, Statement, Step, statement};
 use crate::error::Result;
 use crate::model::{LogKey, UserKey, now_micros, now_ms};
 
@@ -44,7 +44,16 @@ impl Archive {
 
     /// Deletes the log that was born under this key by the time `at`.
     pub async fn delete(&self, key: &LogKey, at: u64) -> Result<()> {
-        self.note_deletion(hash_of_log(key), at).await?;
+        // Lists don't look up each log's deletion, so the row leaves them in the same step. It then
+        // counts as an unfinished first copy, which the sweep clears away if this replica stops here.
+        let sql = "UPDATE threadkeep_copies SET state = 'staged', staged_at = 1, claim = claim + 1
+                   WHERE tenant = $1 AND user_id = $2 AND session_id = $3 AND born_at <= $4 AND state = 'live'";
+        let unlist = statement!(sql, &*key.user.tenant, &*key.user.id, &*key.id, at);
+        self.transact(
+            self.deletion_note(hash_of_log(key), at),
+            vec![Step::Run(unlist)],
+        )
+        .await?;
         let sql = "SELECT id, session_id, state FROM threadkeep_copies
                    WHERE tenant = $1 AND user_id = $2 AND session_id = $3 AND born_at <= $4";
         let rows = statement!(sql, &*key.user.tenant, &*key.user.id, &*key.id, at);
@@ -53,7 +62,9 @@ impl Archive {
 
     /// Ends all of the user's logs that were born by the time `at`.
     pub async fn note_erasure(&self, user: &UserKey, at: u64) -> Result<()> {
-        self.note_deletion(hash_of_user(user), at).await
+        self.run(self.deletion_note(hash_of_user(user), at))
+            .await
+            .map(drop)
     }
 
     /// Removes some of the user's rows. Answers with the id of each, and whether it held a copy.
@@ -79,11 +90,12 @@ impl Archive {
         self.ping().await
     }
 
-    async fn note_deletion(&self, hash: Bytes, at: u64) -> Result<()> {
+    /// The statement that notes a deletion. It always answers with a row.
+    fn deletion_note(&self, hash: Bytes, at: u64) -> Statement {
         self.latest_deletion.fetch_max(at, Relaxed);
-        let sql = "INSERT INTO threadkeep_deletions AS old VALUES ($1, $2)
-                   ON CONFLICT (hash) DO UPDATE SET deleted_at = $2 WHERE old.deleted_at < $2";
-        self.run(statement!(sql, hash, at)).await.map(drop)
+        let sql = "INSERT INTO threadkeep_deletions AS old VALUES ($1, $2) ON CONFLICT (hash) DO UPDATE
+                   SET deleted_at = CASE WHEN old.deleted_at < $2 THEN $2 ELSE old.deleted_at END RETURNING deleted_at";
+        statement!(sql, hash, at)
     }
 
     /// Removes the rows that `select` finds, but for those that by now hold a log born after `at`.
