@@ -66,7 +66,7 @@ async fn moves_racing_with_appends_lose_nothing(setup: &Archived) {
     assert_eq!(service(0).listed("any").await, json!(["chat"]));
     if setup.redis.is_some() {
         let hot = service(0).contents(CHAT).await;
-        setup.flush_once_copied(service(0)).await;
+        setup.flush_once_copied().await;
         assert_eq!(service(0).contents(CHAT).await, hot);
     }
 }

@@ -18,7 +18,7 @@ async fn with_the_archive_down() -> (Archived, Service) {
         .post("/v1/users/bo/memories", memory)
         .await
         .expect(201);
-    setup.flush_once_copied(&service).await;
+    setup.flush_once_copied().await;
 
     let chat = lasting("chat", &["a", "b", "zebra hot"]);
     service.post(SESSIONS, chat).await.expect(201);
@@ -26,7 +26,7 @@ async fn with_the_archive_down() -> (Archived, Service) {
         json!({"sessionId": "expiring", "entries": [entry("a", "a"), entry("z", "zebra?")]});
     service.post(SESSIONS, expiring).await.expect(201);
     remember(&service, "m", "a fact").await;
-    until_copied(&service).await;
+    setup.until_copied().await;
     setup.postgres().stop();
     (setup, service)
 }
@@ -85,7 +85,7 @@ async fn only_archiving_misses_and_deletes_of_what_has_a_copy_wait_for_the_archi
     for path in [CHAT, &memory] {
         service.delete(path).await.expect(204);
     }
-    setup.flush_once_copied(&service).await;
+    setup.flush_once_copied().await;
     service.get(CHAT).await.problem(404, "session_not_found");
     assert_eq!(remembered(&service).await, ["another"]);
 }
@@ -135,8 +135,11 @@ async fn due_copies_show_in_the_metrics_and_outlive_the_outage_and_a_kill() {
 
     setup.postgres().restart();
     let service = setup.start();
-    setup.flush_once_copied(&service).await;
-    assert_eq!(service.metric(LAG).await, Some(0.0));
+    setup.flush_once_copied().await;
+    eventually("no backlog", async || {
+        service.metric(BACKLOG).await == Some(0.0) && service.metric(LAG).await == Some(0.0)
+    })
+    .await;
     assert_eq!(service.contents(CHAT).await[3], "during");
     assert_eq!(remembered(&service).await, ["a fact", "during"]);
 }

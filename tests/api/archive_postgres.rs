@@ -81,7 +81,7 @@ async fn pgbouncer_in_transaction_mode_is_enough() {
     remember(service, "m", "a memory").await;
     service.delete(&session("s0")).await.expect(204);
 
-    setup.flush_once_copied(service).await;
+    setup.flush_once_copied().await;
     for number in 1..60 {
         let contents = service.contents(&session(&format!("s{number}"))).await;
         assert_eq!(contents, json!(["one", "two"]));
@@ -106,7 +106,7 @@ async fn an_append_to_a_large_session_copies_only_itself() {
     let before = bytes_logged(setup.postgres()).await;
     service.post(MESSAGES, said("more")).await.ok();
     let expected = service.contents(CHAT).await;
-    setup.flush_once_copied(&service).await;
+    setup.flush_once_copied().await;
     let written = bytes_logged(setup.postgres()).await - before;
     assert!(written < 500_000, "{written} bytes for a session of 3 MB");
     assert!(service.contents(CHAT).await == expected);

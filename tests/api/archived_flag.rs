@@ -125,7 +125,7 @@ async fn the_list_is_one_order_wherever_the_sessions_are(setup: &Archived) {
         service.post(&archive, "").await.ok();
     }
     if setup.redis.is_some() {
-        setup.flush_once_copied(&service).await;
+        setup.flush_once_copied().await;
     }
     // These become hot, and the copies lag behind their new tags.
     for id in ids.iter().step_by(2) {

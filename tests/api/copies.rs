@@ -37,7 +37,7 @@ async fn every_route_shows_what_is_lasting_after_a_flush(setup: &Archived) {
     }
     let hits = holding(writer, "zebra").await;
     assert_eq!(hits.len(), 6);
-    until_copied(writer).await;
+    setup.until_copied().await;
 
     // Each route gets to be the first, on a replica that has seen the data and on one that has not.
     for service in services.iter().rev() {
@@ -55,7 +55,7 @@ async fn every_route_shows_what_is_lasting_after_a_flush(setup: &Archived) {
     let append = json!({"messages": [user("three")], "create": true});
     assert_eq!(writer.post(MESSAGES, append).await.ok()["created"], false);
     remember(writer, "n", "okapi fan").await;
-    setup.flush_once_copied(writer).await;
+    setup.flush_once_copied().await;
     let transcript = services[1].transcript(CHAT).await;
     assert_eq!(each(&transcript, "/seq"), json!([1, 2, 3]));
     assert_eq!(remembered(&services[1]).await, ["okapi fan", "zebra fan"]);
@@ -123,7 +123,7 @@ async fn the_copy_follows_every_kind_of_write(setup: &Archived) {
     for id in ["kept", "changed", "gone0", "gone1"] {
         remember(&service, id, id).await;
     }
-    until_copied(&service).await;
+    setup.until_copied().await;
 
     // The first round changes sessions that are hot, and the second those that only the archive has.
     for round in 0..2 {
@@ -142,7 +142,7 @@ async fn the_copy_follows_every_kind_of_write(setup: &Archived) {
         service.delete(&gone).await.expect(204);
         hot.push((service.get(MEMORIES).await.text, MEMORIES.into()));
 
-        setup.flush_once_copied(&service).await;
+        setup.flush_once_copied().await;
         for (text, path) in hot {
             assert!(
                 service.get(&path).await.text == text,
@@ -158,28 +158,26 @@ async fn a_repeated_write_is_not_doubled_after_a_flush(setup: &Archived) {
         let headers = [("idempotency-key", key)];
         service.send("POST", path, &headers, body).await
     };
-    let create = async || send(SESSIONS, "c", json!({"ttlSeconds": "never"})).await;
-    let id = create().await.expect(201)["sessionId"].clone();
-    let chat = session(id.as_str().unwrap());
-    let messages = format!("{chat}/messages");
-    let appended = send(&messages, "a", said("once")).await.ok();
+    let create = async || send(SESSIONS, "c", lasting("chat", &[])).await;
+    create().await.expect(201);
+    let appended = send(MESSAGES, "a", said("once")).await.ok();
     let memory = send(MEMORIES, "m", json!({"text": "once"}))
         .await
         .expect(201);
 
-    setup.flush_once_copied(&service).await;
-    let again = send(&messages, "a", said("once")).await.ok();
+    setup.flush_once_copied().await;
+    let again = send(MESSAGES, "a", said("once")).await.ok();
     assert_eq!(again["ids"], appended["ids"]);
-    assert_eq!(service.contents(&chat).await, json!(["once"]));
-    let other = send(&messages, "a", said("other")).await;
+    assert_eq!(service.contents(CHAT).await, json!(["once"]));
+    let other = send(MESSAGES, "a", said("other")).await;
     other.problem(422, "idempotency_key_reused");
     let again = send(MEMORIES, "m", json!({"text": "once"}))
         .await
         .expect(201);
     assert_eq!(again["id"], memory["id"]);
     assert_eq!(remembered(&service).await, ["once"]);
-    assert_eq!(create().await.expect(201)["sessionId"], id);
-    assert_eq!(service.listed("any").await, json!([id]));
+    create().await.expect(201);
+    assert_eq!(service.listed("any").await, json!(["chat"]));
 }
 
 async fn a_session_that_is_given_an_expiry_loses_its_copy(setup: &Archived) {
@@ -192,7 +190,7 @@ async fn a_session_that_is_given_an_expiry_loses_its_copy(setup: &Archived) {
         service.post(SESSIONS, lasting(id, &[id])).await.expect(201);
     }
     service.create_chat(said("chat")).await;
-    until_copied(&service).await;
+    setup.until_copied().await;
     give("expiring", json!(600)).await;
     give("expired", json!(1)).await;
     give("wavering", json!(600)).await;
@@ -204,7 +202,7 @@ async fn a_session_that_is_given_an_expiry_loses_its_copy(setup: &Archived) {
     })
     .await;
 
-    setup.flush_once_copied(&service).await;
+    setup.flush_once_copied().await;
     assert_eq!(service.listed("any").await, json!(["chat", "wavering"]));
     for id in ["chat", "wavering"] {
         assert_eq!(service.contents(&session(id)).await, json!([id]));
@@ -225,7 +223,8 @@ async fn due_copies_outlive_a_kill(setup: &Archived) {
         }
         remember(&service, text, text).await;
         drop(service);
-        until_copied(&setup.start()).await;
+        let _service = setup.start();
+        setup.until_copied().await;
     }
     setup.redis().run("FLUSHALL");
     let service = setup.start();
@@ -271,7 +270,7 @@ async fn assert_the_first_start_copies(setup: &Archived, servers: &[RedisServer]
         !marks.is_empty()
     };
     eventually("the scan", async || servers.iter().any(has_scanned)).await;
-    until_copied(&service).await;
+    until_copied(servers).await;
     servers.iter().for_each(|server| server.run("FLUSHALL"));
     for (path, before) in stored.iter().zip(before) {
         assert_eq!(service.get(path).await.ok(), before, "{path}");

@@ -123,7 +123,7 @@ async fn with_an_archive_no_combination_of_lost_keys_loses_anything() {
         let created = service.send("POST", &sessions, &key, lasting("chat", &["a", "b"]));
         created.await.expect(201);
     }
-    until_copied(&service).await;
+    setup.until_copied().await;
 
     for (combination, first) in cases() {
         let name = format!("u{combination}-{first}");
@@ -152,7 +152,7 @@ async fn with_an_archive_no_combination_of_lost_keys_loses_anything() {
         let messages = format!("{chat}/messages");
         service.post(&messages, said("c")).await.ok();
     }
-    setup.flush_once_copied(&service).await;
+    setup.flush_once_copied().await;
     for (combination, first) in cases() {
         let chat = format!("/v1/users/u{combination}-{first}/sessions/chat");
         let contents = service.contents(&chat).await;
@@ -167,12 +167,12 @@ async fn a_write_is_copied_although_the_registry_of_users_was_evicted() {
     let (service, redis) = (setup.start(), setup.redis());
     let created = service.post(SESSIONS, lasting("chat", &["one"])).await;
     created.expect(201);
-    until_copied(&service).await;
+    setup.until_copied().await;
     for shard in redis.call::<Vec<String>>(&["KEYS", "*:agenda:*"]) {
         redis.run(&format!("DEL {shard}"));
     }
     service.post(MESSAGES, said("two")).await.ok();
-    setup.flush_once_copied(&service).await;
+    setup.flush_once_copied().await;
     assert_eq!(service.contents(CHAT).await, json!(["one", "two"]));
 }
 
@@ -185,7 +185,7 @@ async fn with_an_archive_allkeys_lru_takes_no_memory_and_no_lasting_session() {
     let created = service.post(SESSIONS, lasting("chat", &["one"])).await;
     created.expect(201);
     remember(&service, "m", "keeps bees").await;
-    until_copied(&service).await;
+    until_copied([&redis]).await;
 
     let entry = json!({"message": user("some words ".repeat(2000)), "tokens": 1});
     let filler = json!({"entries": vec![entry; 10]});

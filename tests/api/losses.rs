@@ -98,7 +98,7 @@ async fn with_an_archive_only_what_expires_or_is_not_yet_copied_can_be_lost() {
         .await
         .expect(201);
     remember(service, "m", "copied").await;
-    until_copied(service).await;
+    redis.until_copied().await;
     service.post(&kept, said("within the delay")).await.ok();
     redis.rewind(&services).await;
 

@@ -51,7 +51,7 @@ async fn where_redis_is_merely_behind_the_copy_wins(mut redis: Rewindable) {
         .expect(201);
     remember(one, "m", "changed").await;
     remember(one, "n", "new").await;
-    until_copied(one).await;
+    redis.until_copied().await;
     redis.rewind(&services).await;
 
     append(other, "append", "three").await;
@@ -71,7 +71,7 @@ async fn where_redis_is_merely_behind_the_copy_wins(mut redis: Rewindable) {
     append(other, "chat", "four").await;
     one.post(ARCHIVE, "").await.ok();
 
-    until_copied(one).await;
+    redis.until_copied().await;
     for _hot_then_cold in 0..2 {
         for (id, expected) in [
             ("chat", json!(["one", "two", "three", "four"])),
@@ -105,7 +105,7 @@ async fn where_the_two_have_diverged_both_are_kept(mut redis: Rewindable) {
     one.delete(&format!("{MEMORIES}/forgotten"))
         .await
         .expect(204);
-    until_copied(one).await;
+    redis.until_copied().await;
 
     // With the archive down, nothing can tell that Redis is behind.
     setup.postgres().stop();
@@ -115,7 +115,7 @@ async fn where_the_two_have_diverged_both_are_kept(mut redis: Rewindable) {
     remember(other, "hot", "hot").await;
     setup.postgres().restart();
 
-    until_copied(one).await;
+    redis.until_copied().await;
     for _hot_then_cold in 0..2 {
         assert_eq!(one.contents(CHAT).await, json!(["one", "three", "four"]));
         assert_eq!(one.listed(false).await, json!(["chat"]));
@@ -147,7 +147,7 @@ async fn what_was_deleted_stays_deleted(mut redis: Rewindable) {
     one.post(SESSIONS, chat).await.expect(201);
     remember(one, "kept", "kept").await;
     remember(one, "m", "secret").await;
-    until_copied(one).await;
+    redis.until_copied().await;
     let uncopied = lasting("uncopied", &["secret"]);
     one.post(SESSIONS, uncopied).await.expect(201);
     redis.mark().await;
@@ -180,7 +180,7 @@ async fn what_was_deleted_stays_deleted(mut redis: Rewindable) {
         assert_eq!(one.contents(CHAT).await, json!(["kept"]));
         assert_eq!(one.contents(&session("reborn")).await, json!(["again"]));
         assert_eq!(remembered(one).await, ["kept"]);
-        until_copied(one).await;
+        redis.until_copied().await;
         let hot = redis.survivor().hot_sessions();
         assert!(!hot.contains(&"read".into()), "{hot:?}");
         redis.survivor().run("FLUSHALL");
@@ -201,7 +201,7 @@ async fn an_erased_user_stays_erased_and_a_later_import_is_new() {
     service.post(IMPORT, old("chat")).await.ok();
     remember(service, "m", "a fact").await;
     let exported = service.get(EXPORT).await.text;
-    until_copied(service).await;
+    redis.until_copied().await;
     service.post(IMPORT, old("uncopied")).await.ok();
     let expiring = json!({"sessionId": "expiring"});
     service.post(SESSIONS, expiring).await.expect(201);
@@ -214,16 +214,14 @@ async fn an_erased_user_stays_erased_and_a_later_import_is_new() {
         assert_eq!(service.listed("any").await, json!([]));
         service.get(CHAT).await.problem(404, "session_not_found");
         assert_eq!(remembered(service).await, [""; 0]);
-        until_copied(service).await;
-        redis.survivor().run("FLUSHALL");
+        redis.flush_once_copied().await;
     }
 
     // First after the erase, and then after a delete.
     for imported in [2, 1] {
         let report = service.post(IMPORT, &exported).await.ok();
         assert_eq!(report["imported"], imported);
-        until_copied(service).await;
-        redis.survivor().run("FLUSHALL");
+        redis.flush_once_copied().await;
         assert_eq!(service.get(EXPORT).await.text, exported);
         service.delete(CHAT).await.expect(204);
     }

@@ -108,7 +108,7 @@ async fn sessions_from_before_tiering_was_on_are_kept_too() {
         .expect(201);
     let older = json!({"sessionId": "older", "ttlSeconds": 200, "messages": [user("older")]});
     service.post(SESSIONS, older).await.expect(201);
-    until_copied(&service).await;
+    setup.until_copied().await;
     drop(service);
 
     let service = setup.start_with(&TIERING);

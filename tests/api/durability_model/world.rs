@@ -196,7 +196,8 @@ impl World {
     }
 
     pub async fn until_copied(&self) {
-        let services = [0, 1].map(|at| self.gateway.service(at).unwrap());
-        tokio::join!(until_copied(&services[0]), until_copied(&services[1]));
+        // A replica keeps to itself the visits that Redis refused, until its next poll.
+        pause(300).await;
+        until_copied([&self.primary]).await;
     }
 }

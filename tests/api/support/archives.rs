@@ -1,4 +1,3 @@
-use super::copies::COPY_AFTER_SECONDS;
 use super::{Backend, PostgresServer, RedisServer, Service};
 
 const SQLITE_ARCHIVE: &str = "sqlite://data/archive.db";
@@ -66,9 +65,13 @@ impl Archived {
         self.postgres.as_mut().unwrap()
     }
 
+    pub async fn until_copied(&self) {
+        super::until_copied([self.redis()]).await;
+    }
+
     /// Redis loses all that it has, once the archive has caught up.
-    pub async fn flush_once_copied(&self, service: &Service) {
-        super::until_copied(service).await;
+    pub async fn flush_once_copied(&self) {
+        self.until_copied().await;
         self.redis().run("FLUSHALL");
     }
 
@@ -77,10 +80,9 @@ impl Archived {
     }
 
     pub fn start_with(&self, settings: &[(&str, &str)]) -> Service {
-        let delay = COPY_AFTER_SECONDS.to_string();
         let archive = [
             ("ARCHIVE__URL", &*self.url),
-            ("ARCHIVE__COPY_AFTER_SECONDS", &delay),
+            ("ARCHIVE__COPY_AFTER_SECONDS", "1"),
         ];
         self.backend.start_with(&[&archive, settings].concat())
     }

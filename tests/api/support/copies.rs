@@ -1,15 +1,14 @@
-//! Watching a service copy to its archive.
+//! What the tests of the archive share.
 
-use super::{SESSIONS, Service, Value, eventually, json, pause, user};
+use super::{RedisServer, SESSIONS, Service, Value, eventually, json, user};
 
-/// `archive.copy_after_seconds` in the tests.
-pub const COPY_AFTER_SECONDS: u64 = 1;
-
-/// Waits until the archive has every write that was answered before the call.
-pub async fn until_copied(service: &Service) {
-    pause(COPY_AFTER_SECONDS * 1000 + 500).await;
-    let is_idle = async || service.metric("threadkeep_archive_copy_backlog").await == Some(0.0);
-    eventually("an empty backlog", is_idle).await;
+/// Waits until the archive has every write that was answered before the call. `servers` are all of
+/// the store's. The metrics would not do: they leave out a copy that is being made.
+pub async fn until_copied<'a>(servers: impl IntoIterator<Item = &'a RedisServer>) {
+    for server in servers.into_iter().filter(|server| server.is_primary()) {
+        let agenda = || server.call::<Vec<String>>(&["KEYS", "*:agenda:*"]);
+        eventually("an empty agenda", async || agenda().is_empty()).await;
+    }
 }
 
 /// The path of one of ada's sessions.

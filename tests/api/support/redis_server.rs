@@ -94,6 +94,12 @@ impl RedisServer {
         self.call::<()>(&line.split(' ').collect::<Vec<_>>());
     }
 
+    /// False while it is down.
+    pub fn is_primary(&self) -> bool {
+        let info = self.try_call::<String>(&["INFO", "replication"]);
+        info.is_ok_and(|info| info.contains("role:master"))
+    }
+
     /// Waits until the answer to `line` holds `text`.
     pub async fn until(&self, line: &str, text: &str) {
         let words: Vec<_> = line.split(' ').collect();

@@ -1,6 +1,6 @@
 //! The ways in which Redis comes back older than it was.
 
-use super::{Cluster, RedisServer, Replicated, Service, eventually};
+use super::{Cluster, RedisServer, Replicated, Service, eventually, until_copied};
 
 pub enum Rewindable {
     /// One server with its default snapshots, which restarts.
@@ -51,6 +51,20 @@ impl Rewindable {
                 &mut cluster.nodes[home]
             }
         }
+    }
+
+    pub async fn until_copied(&self) {
+        match self {
+            Self::Snapshot(redis) => until_copied([&**redis]).await,
+            Self::Sentinel(redis) => until_copied([&redis.primary, &redis.replica]).await,
+            Self::Cluster(cluster) => until_copied(&cluster.nodes).await,
+        }
+    }
+
+    /// Ada's server loses all that it has, once the archive has caught up.
+    pub async fn flush_once_copied(&self) {
+        self.until_copied().await;
+        self.survivor().run("FLUSHALL");
     }
 
     /// What is written from now on is lost at `rewind`.
