@@ -226,3 +226,32 @@ async fn an_erased_user_stays_erased_and_a_later_import_is_new() {
         service.delete(CHAT).await.expect(204);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs Redis, PostgreSQL and PgBouncer"]
+async fn a_delete_that_meets_the_end_of_an_outage_reaches_what_only_the_copy_has() {
+    let mut redis = Rewindable::snapshot().await;
+    let mut setup = Archived::behind(redis.url()).with_postgres();
+    // One process, which can be frozen, stands for the whole archive.
+    let bouncer = PgBouncer::before(setup.postgres());
+    let services = [setup.start_with(&[("ARCHIVE__URL", &bouncer.url())])];
+    let service = &services[0];
+    remember(service, "kept", "kept").await;
+    redis.mark().await;
+    remember(service, "m", "secret").await;
+    redis.until_copied().await;
+    redis.rewind(&services).await;
+
+    bouncer.signal("STOP");
+    assert!(service.get(SESSIONS).await.ok()["degraded"].is_string());
+    let memory = format!("{MEMORIES}/m");
+    let delete = eventually("the delete", async || {
+        service.delete(&memory).await.status == 204
+    });
+    let thaw = async {
+        pause(300).await;
+        bouncer.signal("CONT");
+    };
+    tokio::join!(delete, thaw);
+    assert_eq!(remembered(service).await, ["kept"]);
+}

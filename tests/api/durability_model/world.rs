@@ -163,7 +163,8 @@ impl World {
                     .unwrap_err();
                 self.restart_redis().await;
             }
-            Fault::Snapshot => self.primary.run("SAVE"),
+            // It is refused while a snapshot for the replica is being made.
+            Fault::Snapshot => self.primary.until("SAVE", "ok").await,
             Fault::BackToSnapshot => self.restart_redis().await,
             Fault::Lag => self.replica.run("REPLICAOF NO ONE"),
             Fault::FailOver => {

@@ -37,6 +37,10 @@ impl PgBouncer {
         }
     }
 
+    pub fn signal(&self, name: &str) {
+        super::signal(&self.process, name);
+    }
+
     pub fn url(&self) -> String {
         PostgresServer::url_at(self.port)
     }
