@@ -101,10 +101,18 @@ impl Logs {
             return self.mutate(key, want, conditions, decide).await;
         };
         let decide_if_reachable = |log: Arc<Snapshot>| {
-            let (may_have_copy, decided) = (log.head.is_lasting() || log.is_unchecked, decide(log));
+            let decided = decide(log.clone());
             async move {
-                if may_have_copy {
+                if log.head.is_lasting() || log.is_unchecked {
                     tiers.archive.ping().await?;
+                }
+                // The archive is back, and its copy may hold entries that this log has lost.
+                if log.is_unchecked {
+                    match Box::pin(tiers.check(&log)).await {
+                        Ok(()) => return Err(Error::Stale),
+                        Err(Error::StoreFull(_)) => {}
+                        Err(error) => return Err(error),
+                    }
                 }
                 decided.await
             }
