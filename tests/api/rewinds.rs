@@ -41,6 +41,8 @@ async fn where_redis_is_merely_behind_the_copy_wins(mut redis: Rewindable) {
     let expiring = json!({"sessionId": "chat", "messages": [user("one")]});
     one.post(SESSIONS, expiring).await.expect(201);
     remember(one, "m", "old").await;
+    // Otherwise their visits would come back with Redis, and be the first to meet them.
+    redis.until_copied().await;
     redis.mark().await;
     for id in ids.into_iter().chain(["chat"]) {
         append(one, id, "two").await;
@@ -237,6 +239,7 @@ async fn a_delete_that_meets_the_end_of_an_outage_reaches_what_only_the_copy_has
     let services = [setup.start_with(&[("ARCHIVE__URL", &bouncer.url())])];
     let service = &services[0];
     remember(service, "kept", "kept").await;
+    redis.until_copied().await;
     redis.mark().await;
     remember(service, "m", "secret").await;
     redis.until_copied().await;

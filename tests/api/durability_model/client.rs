@@ -35,10 +35,10 @@ impl Client {
         self.last_number += 1;
         let chat = self.pick_chat();
         match self.random.u8(..100) {
-            0..45 => self.append(&chat).await,
-            45..55 => self.edit(&chat).await,
-            55..60 => self.delete_item(&chat).await,
-            60..64 => self.delete_session(&chat).await,
+            0..41 => self.append(&chat).await,
+            41..51 => self.edit(&chat).await,
+            51..56 => self.delete_item(&chat).await,
+            56..64 => self.delete_session(&chat).await,
             64..67 => self.fork(&chat).await,
             67..78 => self.set_archived(&chat, true).await,
             78..83 => self.set_archived(&chat, false).await,

@@ -61,7 +61,9 @@ async fn what_the_archive_had_is_never_lost_doubled_or_brought_back() {
         };
         let running = Vec::from_iter(clients.into_iter().map(run));
         for fault in Fault::of_round(round, &mut random) {
-            pause(random.u64(100..700)).await;
+            // Before a loss there is time for deletes, and for the archive to get ahead.
+            let least = if fault.loses_data() { 1200 } else { 50 };
+            pause(least + random.u64(..500)).await;
             world.inflict(fault).await;
         }
         pause(random.u64(..500)).await;

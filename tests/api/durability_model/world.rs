@@ -26,6 +26,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn loses_data(self) -> bool {
+        matches!(self, Self::BackToSnapshot | Self::FailOver | Self::Flush)
+    }
+
     /// One way for Redis to lose data, or in every fourth round none, amid faults that lose nothing.
     pub fn of_round(round: u64, random: &mut Rng) -> Vec<Self> {
         use Fault::*;
@@ -48,7 +52,7 @@ impl Fault {
             let extra = random
                 .choice([Snapshot, Lag, BackToSnapshot, RestartRedis])
                 .unwrap();
-            if !matches!((round % 4, extra), (0, BackToSnapshot)) {
+            if !(round.is_multiple_of(4) && extra.loses_data()) {
                 mix_in(extra, 0, random);
             }
         }
@@ -135,10 +139,7 @@ impl World {
 
     pub async fn inflict(&mut self, fault: Fault) {
         self.gateway.note(format!("** {fault:?}"));
-        let loses = matches!(
-            fault,
-            Fault::BackToSnapshot | Fault::FailOver | Fault::Flush
-        );
+        let loses = fault.loses_data();
         self.gateway
             .losses
             .fetch_add(loses.into(), Ordering::SeqCst);
