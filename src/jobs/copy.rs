@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -96,7 +97,10 @@ impl Copier {
     /// Copies the latest writes now, since no replica may be running when they fall due.
     pub async fn flush(&self) {
         let horizon = self.shared.logs.agenda().delay;
-        let all = join_all(self.shards.iter().map(|shard| shard.work(horizon)));
+        let all = async {
+            let _ = self.shared.clone().recover().await;
+            join_all(self.shards.iter().map(|shard| shard.work(horizon))).await
+        };
         let _ = tokio::time::timeout(LEASE, all).await;
     }
 }
@@ -121,7 +125,7 @@ impl Shard {
             if due.taken.is_empty() {
                 break;
             }
-            let visits = join_all(due.taken.iter().map(|visit| self.visit(visit))).await;
+            let visits = join_all(due.taken.iter().map(|visit| self.visit(visit, horizon))).await;
             let outcome = visits.into_iter().collect::<Result<()>>();
             *self.failing_since.lock() = outcome
                 .is_err()
@@ -132,9 +136,13 @@ impl Shard {
         Ok(())
     }
 
-    async fn visit(&self, visit: &Visit) -> Result<()> {
+    async fn visit(&self, visit: &Visit, horizon: Duration) -> Result<()> {
         let outcome = self.shared.visit(&visit.key).await;
-        let next = outcome.as_ref().map_or(Some(Duration::ZERO), |next| *next);
+        let mut next = outcome.as_ref().map_or(Some(Duration::ZERO), |next| *next);
+        // A visit that is made early stays on the agenda: other replicas count on it for their next writes.
+        if !horizon.is_zero() {
+            next = Some(horizon);
+        }
         self.shared.logs.agenda().store.finish(visit, next).await?;
         outcome.map(drop)
     }
@@ -176,16 +184,20 @@ impl Shared {
         }
     }
 
-    /// Finds out when a silent archive answers again, and visits the logs that the agenda refused.
+    /// Finds out when a silent archive answers again, and sees to the logs that were put off.
     async fn recover(self: Arc<Self>) -> Result<()> {
         if let Some(archive) = self.logs.archive_in_use().filter(|it| it.is_silent()) {
             archive.ping().await?;
         }
         let (agenda, this) = (self.logs.agenda(), &self);
         let visits = agenda.take_put_off().into_iter().map(|key| async move {
+            if agenda.store.schedule(&key, agenda.delay).await.is_ok() {
+                return Ok(());
+            }
             (this.visit_directly(&key).await).inspect_err(|_| agenda.put_off(key))
         });
-        join_all(visits).await.into_iter().collect()
+        let outcomes = stream::iter(Vec::from_iter(visits)).buffer_unordered(BATCH as usize);
+        outcomes.collect::<Vec<_>>().await.into_iter().collect()
     }
 
     /// Visits the logs that were stored before the archive or tiering was set up as it is now.

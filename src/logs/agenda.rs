@@ -26,8 +26,8 @@ pub struct Agenda {
     pub delay: Duration,
     /// Logs that are known to be on the agenda, each until the time of its visit.
     added: Mutex<LruCache<LogKey, Instant>>,
-    /// Logs that the store would not put there.
-    refused: Mutex<HashSet<LogKey>>,
+    /// Logs that are still to be put there.
+    put_off: Mutex<HashSet<LogKey>>,
 }
 
 impl Agenda {
@@ -43,7 +43,7 @@ impl Agenda {
             has_archive,
             delay: copy_after * 3 / 5,
             added: Mutex::new(LruCache::new(REMEMBERED)),
-            refused: Mutex::default(),
+            put_off: Mutex::default(),
         }
     }
 
@@ -81,6 +81,12 @@ impl Agenda {
         self.added.lock().insert(key.clone(), asked_at + wait);
     }
 
+    /// Like [`Self::add`], for a request that must not wait for the agenda's node.
+    pub fn add_later(&self, key: &LogKey) {
+        self.added.lock().remove(key);
+        self.put_off(key.clone());
+    }
+
     /// Follows the end of a hot log, so that the agenda does not keep its name.
     pub async fn remove(&self, key: &LogKey) -> Result<()> {
         if !self.is_in_use() {
@@ -99,17 +105,17 @@ impl Agenda {
         Ok(())
     }
 
-    /// Has this process visit the log without the store's help.
+    /// Has this process put the log on the agenda soon, or else visit it without the store's help.
     pub fn put_off(&self, key: LogKey) {
-        let mut refused = self.refused.lock();
-        if refused.len() < REMEMBERED {
-            refused.insert(key);
+        let mut keys = self.put_off.lock();
+        if keys.len() < REMEMBERED {
+            keys.insert(key);
         }
     }
 
     /// The logs that were put off. Each later write of one tries the store again.
     pub fn take_put_off(&self) -> HashSet<LogKey> {
-        let keys = std::mem::take(&mut *self.refused.lock());
+        let keys = std::mem::take(&mut *self.put_off.lock());
         let mut added = self.added.lock();
         keys.iter().for_each(|key| _ = added.remove(key));
         keys

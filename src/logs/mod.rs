@@ -39,6 +39,7 @@ use self::hot::Hot;
 pub use self::idempotency::{Committed, Idempotency};
 pub use self::mutate::Conditions;
 pub use self::publish::{IdUse, NewLog};
+use self::snapshot::Check;
 pub use self::snapshot::{Described, Snapshot, Want};
 pub use self::source::Source;
 use self::tiers::Tiers;
@@ -143,14 +144,13 @@ impl Logs {
             .as_ref()
             .filter(|it| !it.is_checked(&snapshot.head))
         {
-            match Box::pin(tiers.check(&snapshot)).await {
-                Ok(()) => return Err(Error::Stale),
-                // A chat goes on without the archive. If it had gone back, its next copy tells.
-                Err(Error::ArchiveUnavailable(_)) if !is_in_transit => {}
-                Err(Error::StoreFull(_)) => {}
+            let check = match Box::pin(tiers.check(&snapshot)).await {
+                Ok(()) if is_in_transit => return Err(Error::Stale),
+                Ok(()) | Err(Error::StoreFull(_)) => Check::Waived,
+                Err(Error::ArchiveUnavailable(_)) if !is_in_transit => Check::PutOff,
                 Err(error) => return Err(error),
-            }
-            Arc::make_mut(&mut snapshot).is_unchecked = true;
+            };
+            Arc::make_mut(&mut snapshot).check = check;
         } else if is_in_transit {
             return Box::pin(self.clear_transit(&snapshot))
                 .await

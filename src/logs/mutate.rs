@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::idempotency::first_answer;
 use super::tiers::Then;
-use super::{Change, Committed, Idempotency, Logs, Snapshot, Want};
+use super::{Change, Check, Committed, Idempotency, Logs, Snapshot, Want};
 use crate::error::{Error, Result};
 use crate::logging::warn_put_off;
-use crate::model::{Draft, Guard, Head, LogKey, OpId};
+use crate::model::{Draft, Guard, Head, LogKey, OpId, Ttl};
 use crate::retry::retrying;
 use crate::store::Claim;
 
@@ -49,6 +49,11 @@ impl Logs {
             match decided {
                 Ok((mut change, found)) => {
                     change.exact |= if_version.is_some();
+                    let gets_expiry =
+                        (change.record.as_ref()).is_some_and(|it| it.ttl != Ttl::Never);
+                    if gets_expiry && snapshot.head.is_lasting() {
+                        Box::pin(self.prepare_to_remove_copy()).await?;
+                    }
                     // The store itself recognises a repeat, and then applies nothing.
                     let committed = self.hot.commit(&snapshot, change, idempotency).await?;
                     if snapshot.head.is_lasting() && !committed.head.is_lasting() {
@@ -101,18 +106,15 @@ impl Logs {
             return self.mutate(key, want, conditions, decide).await;
         };
         let decide_if_reachable = |log: Arc<Snapshot>| {
-            let decided = decide(log.clone());
+            let (is_lasting, is_unchecked) = (log.head.is_lasting(), log.check == Check::PutOff);
+            let decided = decide(log);
             async move {
-                if log.head.is_lasting() || log.is_unchecked {
+                if is_lasting || is_unchecked {
                     tiers.archive.ping().await?;
                 }
-                // The archive is back, and its copy may hold entries that this log has lost.
-                if log.is_unchecked {
-                    match Box::pin(tiers.check(&log)).await {
-                        Ok(()) => return Err(Error::Stale),
-                        Err(Error::StoreFull(_)) => {}
-                        Err(error) => return Err(error),
-                    }
+                // The archive is back, and a merge with its copy could undo the deletion.
+                if is_unchecked {
+                    return Err(Error::Stale);
                 }
                 decided.await
             }
@@ -126,14 +128,20 @@ impl Logs {
         Ok((committed, found))
     }
 
-    /// Follows a write that put a log with an expiry in the place of a lasting one. Its copy goes now if it can, since the
-    /// log might expire before its visit, and the copy would then bring it back.
+    /// Comes before a write that puts a log with an expiry in the place of a lasting one. If the log
+    /// expired while the archive is down, its copy would bring it back.
+    pub(super) async fn prepare_to_remove_copy(&self) -> Result<()> {
+        match &self.tiers {
+            Some(tiers) => tiers.archive.ping().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Follows such a write, since the log might expire before its visit.
     pub(super) async fn remove_copy(&self, key: &LogKey) {
         if let Some(tiers) = &self.tiers {
             self.hot.agenda.add(key).await;
-            if tiers.require_answers().is_ok()
-                && let Err(error) = tiers.copy(key, Then::Keep).await
-            {
+            if let Err(error) = tiers.copy(key, Then::Keep).await {
                 warn_put_off(key, "copy", &error);
             }
         }

@@ -99,6 +99,9 @@ impl Logs {
         }
         let receipt = idempotency.map(|key| write_receipt(Some(key), op, 0, true));
         let is_lasting = new.record.ttl == Ttl::Never;
+        if overwrite && !is_lasting {
+            self.prepare_to_remove_copy().await?;
+        }
         new.record.replaces = overwrite;
         new.head.born_at = (self.tiers.as_ref()).map_or(0, |tiers| tiers.archive.earliest_birth());
         let (written, snapshot) = self

@@ -46,8 +46,7 @@ pub struct Snapshot {
     pub tail: Vec<Entry>,
     /// Where the other entries are read from.
     pub source: Source,
-    /// It is due a comparison with its copy, but the archive could not be asked.
-    pub(super) is_unchecked: bool,
+    pub(super) check: Check,
     /// Set once a context has been asked for.
     pub(super) front: Option<Arc<Front>>,
     /// The Session's members that change only with the record, as an unclosed JSON object.
@@ -87,6 +86,17 @@ impl<'a> Described<'a> {
     }
 }
 
+/// Whether a change of a snapshot commits only if the log has been compared with its copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Check {
+    Required,
+    /// It was compared just now. While one node of a Cluster is down, connections break all the
+    /// time, and a comparison would never be recent enough.
+    Waived,
+    /// The archive could not be asked. If the log had gone back in time, its next copy tells.
+    PutOff,
+}
+
 impl Snapshot {
     pub(super) fn new(
         key: &LogKey,
@@ -106,7 +116,7 @@ impl Snapshot {
             record: Arc::new(record),
             tail,
             source,
-            is_unchecked: false,
+            check: Check::Required,
             front: None,
             described: described.into(),
         }

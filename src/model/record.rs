@@ -254,6 +254,12 @@ impl Edits {
         self.spans.truncate(Self::REMEMBERED);
     }
 
+    /// Has [`Self::since`] answer with all seqs for any count up to `other`, which is another log's.
+    pub fn note_all_since(&mut self, other: u64) {
+        self.count = self.count.max(other);
+        self.note(*EVERY_SEQ.start(), *EVERY_SEQ.end());
+    }
+
     /// Entries outside these seqs are as they were when `count` was `earlier`. All seqs, if that is
     /// too long ago to tell.
     pub fn since(&self, earlier: u64) -> Option<RangeInclusive<Seq>> {

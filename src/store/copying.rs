@@ -28,7 +28,8 @@ pub trait Copying: Send + Sync {
     /// `receipts` of its receipts. [`crate::error::Error::Stale`] if the mark is void.
     async fn mark(&self, key: &LogKey, mark: Mark, receipts: u32) -> Result<Marked>;
 
-    /// Has the log visited within `delay`. Answers with how long it is until that visit.
+    /// Has a visit of the log begin within `delay`, even if one is under way. Answers with how long
+    /// it is until then.
     async fn schedule(&self, key: &LogKey, delay: Duration) -> Result<Duration>;
 
     async fn unschedule(&self, key: &LogKey) -> Result<()>;

@@ -6,7 +6,7 @@ use super::Hot;
 use crate::error::{Error, Result};
 use crate::logs::cache::Cached;
 use crate::logs::idempotency::write_receipt;
-use crate::logs::{Cause, Change, Committed, Event, Idempotency, NewLog, Snapshot};
+use crate::logs::{Cause, Change, Check, Committed, Event, Idempotency, NewLog, Snapshot};
 use crate::metrics::METRICS;
 use crate::model::{Draft, Guard, Head, Image, LogKey, Op, Receipt, Seq, Stamp, Write, Written};
 
@@ -29,7 +29,7 @@ impl Hot {
         };
         let mut write = self.appending(guard, change.append);
         (write.rewrite, write.background) = (rewrite, change.background);
-        write.needs_check &= !snapshot.is_unchecked;
+        write.needs_check &= snapshot.check == Check::Required;
         let committed = self.write(&snapshot.key, write, idempotency).await?;
         committed.ok_or(Error::Stale)
     }

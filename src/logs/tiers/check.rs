@@ -17,16 +17,17 @@ impl Tiers {
         head.checked_at >= self.hot.store.trusted_since()
     }
 
-    /// Marks the log as checked, or else puts right how it differs from its copy.
+    /// Marks the log as checked, or else puts right how it differs from its copy and answers
+    /// [`Error::Stale`].
     pub async fn check(&self, hot: &Snapshot) -> Result<()> {
         self.require_answers()?;
         let (key, checked_at) = (&hot.key, self.hot.store.check_time());
         let found = self.archive.find(key).await?;
         let (relation, copy) = self.compare(hot, &found).await?;
         match relation {
-            Relation::Deleted => return self.drop_deleted(hot).await,
+            Relation::Deleted => return self.drop_deleted(hot).await.and(Err(Error::Stale)),
             Relation::Behind | Relation::Diverged => {
-                return self.copy(key, Then::Keep).await.map(drop);
+                return self.copy(key, Then::Keep).await.and(Err(Error::Stale));
             }
             Relation::Same | Relation::Ahead => {}
         }
@@ -46,7 +47,7 @@ impl Tiers {
         self.hot.store.mark(key, mark, 0).await?;
         // The store may have lost the log's visit too.
         if copy.is_some() || self.hot.agenda.wants(key, &hot.head) {
-            self.hot.agenda.add(key).await;
+            self.hot.agenda.add_later(key);
         }
         Ok(())
     }

@@ -65,7 +65,7 @@ impl Tiers {
         if (found.copy.as_ref()).is_some_and(|copy| copy.head.copy_number != hot.head.copy_number) {
             hot = self.hot.read_uncached(key).await?.ok_or(Error::Stale)?;
         }
-        let (relation, mut base) = self.compare(&hot, &found).await?;
+        let (relation, base) = self.compare(&hot, &found).await?;
         match (relation, &base) {
             (Relation::Deleted, _) => {
                 if base.is_none() {
@@ -100,6 +100,17 @@ impl Tiers {
             checked_at,
             copy_number: claim.number,
         };
+        let (id, now) = (claim.id, self.marked(key, mark, receipts).await?);
+        write_increment(self.archive.increment(claim), base.as_ref(), &now).await?;
+        if key.kind == LogKind::Memories {
+            self.forget_absence(key).await?;
+        }
+        count("copied");
+        Ok(Some((id, now)))
+    }
+
+    /// Applies the mark, and answers with the log as its copy is to have it.
+    async fn marked(&self, key: &LogKey, mark: Mark, receipts: u32) -> Result<Snapshot> {
         let marked = self.hot.store.mark(key, mark, receipts).await?;
         if !marked.head.is_lasting() {
             return Err(Error::Stale);
@@ -109,18 +120,11 @@ impl Tiers {
         record.receipts = marked.receipts;
         record.receipts.retain(is_idempotency_record);
         let head = Head {
-            copy_number: claim.number,
+            copy_number: mark.copy_number,
             duties: record.duties(),
             ..marked.head
         };
-        let (id, now) = (claim.id, self.hot.snapshot(key, head, record, Vec::new()));
-        base.take_if(|_| relation == Relation::Diverged);
-        write_increment(self.archive.increment(claim), base.as_ref(), &now).await?;
-        if key.kind == LogKind::Memories {
-            self.forget_absence(key).await?;
-        }
-        count("copied");
-        Ok(Some((id, now)))
+        Ok(self.hot.snapshot(key, head, record, Vec::new()))
     }
 
     /// Gives a copy that its log has diverged from an id of its own.

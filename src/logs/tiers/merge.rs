@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Tiers;
 use crate::error::{Error, Result};
-use crate::logs::{Change, Snapshot};
-use crate::model::{Entry, Head, Memory, Seq};
+use crate::logs::{Change, Check, Snapshot};
+use crate::model::{Entry, Head, Memory, Record, Seq};
 
 impl Tiers {
     /// Makes the hot log hold all that `copy` does. Answers with it as it then is.
@@ -19,12 +19,23 @@ impl Tiers {
                 .ok_or(Error::Stale)?;
             let is_same_log = hot.record.incarnation == copy.record.incarnation;
             let entries = hot.between(0, Seq::MAX).await?;
-            let Some(change) = next_change(&entries, &copied, is_same_log.then_some(&copy.head))
-            else {
-                return Ok(hot);
+            hot.check = Check::Waived;
+            if let Some(change) = next_change(&entries, &copied, is_same_log.then_some(&copy.head))
+            {
+                self.hot.commit(&hot, change, None).await?;
+                continue;
+            }
+            // The two give their seqs to different memories. This is stored, so that whichever
+            // attempt makes the next copy makes it whole.
+            let mut record = Record::clone(&hot.record);
+            record.edits.note_all_since(copy.record.edits.count);
+            let change = Change {
+                exact: true,
+                background: true,
+                ..Change::of_record(record.clone())
             };
-            hot.is_unchecked = true;
-            self.hot.commit(&hot, change, None).await?;
+            let head = self.hot.commit(&hot, change, None).await?.head;
+            return Ok(self.hot.snapshot(&copy.key, head, record, Vec::new()));
         }
     }
 }

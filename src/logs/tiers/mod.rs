@@ -29,8 +29,11 @@ use crate::archive::{Archive, Copy};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::model::{LogKey, Record};
+use crate::shares::Shares;
 
 const LOCKS: usize = 1024;
+/// A larger log than this is restored alone.
+const RESTORED_BYTES_AT_ONCE: usize = 64 << 20;
 
 pub struct Tiers {
     hot: Arc<Hot>,
@@ -39,6 +42,7 @@ pub struct Tiers {
     /// Keep a burst of requests from each copying the same log. Safety does not rest on them.
     locks: Vec<Mutex<()>>,
     hasher: foldhash::quality::RandomState,
+    restored_bytes: Shares,
 }
 
 impl Tiers {
@@ -50,6 +54,7 @@ impl Tiers {
             census: Census::new(),
             locks,
             hasher: Default::default(),
+            restored_bytes: Shares::new(RESTORED_BYTES_AT_ONCE),
         }
     }
 

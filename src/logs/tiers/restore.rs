@@ -13,6 +13,7 @@ use crate::store::{Claim, Scope};
 
 /// For how long the store remembers that the archive had no memories of a user.
 const ABSENCE: Duration = Duration::from_secs(60);
+const UNCOUNTED_BYTES: usize = 256 << 10;
 
 impl Tiers {
     pub async fn find_cold(&self, key: &LogKey) -> Result<Option<Snapshot>> {
@@ -91,6 +92,9 @@ impl Tiers {
         if self.hot.read_uncached(key).await?.is_some() {
             return Ok(());
         }
+        // The whole log passes through memory. A usual one does not wait behind the large ones.
+        let bytes = (cold.head.bytes as usize).saturating_sub(UNCOUNTED_BYTES);
+        let _room = self.restored_bytes.take(&key.user.tenant, bytes).await;
         let entries = budget::within(None, cold.between(0, Seq::MAX)).await?;
         if entries.len() != cold.head.count as usize {
             return Err(Error::damaged("archive copy"));

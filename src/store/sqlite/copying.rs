@@ -12,8 +12,9 @@ use crate::model::{Head, LogKey, Mark, UserKey, now_micros, now_ms};
 use crate::sqlite::Access;
 use crate::store::{Copying, Due, Marked, Visit};
 
+/// An even time. The end of a lease is odd, which tells a visit that is under way from one to come.
 fn after(delay: Duration) -> i64 {
-    now_ms() as i64 + delay.as_millis() as i64
+    (now_ms() as i64 + delay.as_millis() as i64) & !1
 }
 
 fn until(time: i64) -> Duration {
@@ -70,7 +71,7 @@ impl Copying for SqliteStore {
         let log = key.joined();
         let work = move |db: &Connection| {
             let sql = "INSERT INTO agenda VALUES (?1, ?2)
-                       ON CONFLICT DO UPDATE SET due_at = min(due_at, ?2) RETURNING due_at";
+                       ON CONFLICT DO UPDATE SET due_at = min(due_at & ~1, ?2) RETURNING due_at";
             value(db, sql, params![log, after(delay)])
         };
         let due_at = self.database.run("agenda", Access::Write, work).await?;
@@ -98,7 +99,7 @@ impl Copying for SqliteStore {
         lease: Duration,
     ) -> Result<Due> {
         let work = move |db: &Connection| {
-            let (due_by, leased_until) = (after(horizon), after(lease));
+            let (due_by, leased_until) = (after(horizon), after(lease) | 1);
             let sql = "SELECT count(*), coalesce(min(due_at), ?1) FROM agenda WHERE due_at <= ?1";
             let (backlog, oldest): (i64, i64) = db
                 .prepare_cached(sql)?
