@@ -379,5 +379,11 @@ mod tests {
         assert_eq!(since(&edits), [Some(5..=9), Some(9..=9), None]);
         (0..Edits::REMEMBERED).for_each(|_| edits.note(20, 20));
         assert_eq!(since(&edits), [EVERY_SEQ, EVERY_SEQ, 20..=20].map(Some));
+        edits.note_all_since(30);
+        edits.note(20, 20);
+        assert_eq!(
+            [18, 30, 31].map(|earlier| edits.since(earlier)),
+            [EVERY_SEQ, EVERY_SEQ, 20..=20].map(Some)
+        );
     }
 }

@@ -66,6 +66,7 @@ async fn only_archiving_misses_and_deletes_of_what_has_a_copy_wait_for_the_archi
         ("POST", SESSIONS, lasting("cold", &[])),
         ("POST", "/v1/users/bo/memories", json!({"text": "more"})),
         ("POST", ARCHIVE, none()),
+        ("PATCH", CHAT, json!({"ttlSeconds": 1})),
         ("DELETE", &session("chat/messages/b"), none()),
         ("DELETE", &session("chat/messages?all=true"), none()),
         ("DELETE", &memory, none()),

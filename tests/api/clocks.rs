@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use threadkeep::model::{
     Draft, Fields, Guard, Head, Image, Op, OpId, UserKey, Write, Written, now_ms,
 };
-use threadkeep::store;
 
 use crate::support::*;
 
@@ -56,12 +55,8 @@ async fn dates_are_right_again_once_the_clock_is() {
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn resent_appends_are_recognised_whatever_the_clocks_and_new_ones_scan_nothing() {
-    threadkeep::install_tls();
     let redis = RedisServer::start(&[]);
-    let settings = json!({"url": redis.url(), "prefix": "", "pool_size": 1, "timeout_ms": 10_000, "cache_bytes": 0});
-    let (store, _) = store::open(&serde_json::from_value(settings).unwrap())
-        .await
-        .unwrap();
+    let store = open_store(&redis.url()).await;
     let (tenant, id) = ("default".into(), "ada".into());
     let key = UserKey { tenant, id }.session("chat");
     let head = Head {

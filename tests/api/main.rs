@@ -6,6 +6,7 @@
 mod support;
 
 mod access;
+mod agenda;
 mod archive;
 mod archive_faults;
 mod archive_outages;

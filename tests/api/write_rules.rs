@@ -8,7 +8,7 @@ use threadkeep::model::{
     Draft, Duties, Entry, Fields, Guard, Head, Image, Life, LogKey, Mark, Op, OpId, Receipt,
     Removal, Rewrite, Seq, UserKey, Write, Written, now_ms,
 };
-use threadkeep::store::{self, Store, TailRead};
+use threadkeep::store::{Store, TailRead};
 
 use crate::support::*;
 
@@ -184,12 +184,7 @@ impl Expected {
 }
 
 async fn agrees_with_the_rules(url: &str) {
-    threadkeep::install_tls();
-    let prefix = format!("test-{}:", uuid::Uuid::new_v4().simple());
-    let settings = json!({"url": url, "prefix": prefix, "pool_size": 1, "timeout_ms": 10_000, "cache_bytes": 0});
-    let (store, _) = store::open(&serde_json::from_value(settings).unwrap())
-        .await
-        .unwrap();
+    let store = open_store(url).await;
     let (tenant, id) = ("default".into(), "ada".into());
     let (user, mut outcomes) = (UserKey { tenant, id }, HashSet::new());
     for seed in 0..20 {

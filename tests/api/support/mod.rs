@@ -14,6 +14,7 @@ mod redis_server;
 mod rewindable;
 mod scripted_model;
 mod service;
+mod store;
 mod turnstile;
 
 use std::time::{Duration, Instant};
@@ -32,6 +33,7 @@ pub use rewindable::Rewindable;
 pub use scripted_model::{Reply, ScriptedModel};
 pub use serde_json::{Value, json};
 pub use service::{Answer, Backend, Service};
+pub use store::open_store;
 pub use turnstile::Turnstile;
 
 /// Makes each `async fn name(backend: &Backend)` a test on every store.
