@@ -1078,6 +1078,14 @@ paths:
           type: integer
           format: int32
           minimum: 1
+      - name: beforeUser
+        in: query
+        description: |-
+          `true` says that you will add a user message to this prompt. The last stored turn is then
+          an old one: its open calls are abandoned, it can be cut, and it never causes a 422.
+        required: false
+        schema:
+          type: boolean
       - name: inline
         in: query
         description: '`true` folds the pinned messages and `system` into one leading system message.'
@@ -1826,6 +1834,13 @@ components:
           format: int32
           description: Clips longer tool results to this many tokens, in the view only.
           minimum: 1
+        beforeUser:
+          type:
+          - boolean
+          - 'null'
+          description: |-
+            `true` says that you will add a user message to this prompt. The last stored turn is then
+            an old one: its open calls are abandoned, it can be cut, and it never causes a 422.
         inline:
           type:
           - boolean

@@ -10,6 +10,7 @@ mod repair;
 mod stride;
 #[cfg(test)]
 mod tests;
+mod thinking;
 mod window;
 
 use serde_json::value::RawValue;
@@ -93,6 +94,8 @@ pub struct Request<'a> {
     pub max_result_tokens: Option<u32>,
     /// Of the stored messages and recalled items. Only the least valid prompt may pass it.
     pub max_bytes: usize,
+    /// The caller will add a user message, so the last stored turn is an old one.
+    pub before_user: bool,
     pub stable: bool,
     pub inline: bool,
     /// Also names the entries that are sent.
@@ -109,6 +112,7 @@ impl Request<'_> {
             max_tokens,
             max_result_tokens: None,
             max_bytes: usize::MAX,
+            before_user: false,
             stable: true,
             inline: false,
             explain: false,

@@ -1,15 +1,47 @@
 //! Cuts the repaired transcript to the limits.
 
 use std::ops::Add;
+use std::sync::LazyLock;
 
 use super::repair::{Repaired, Slot, Starts};
 use super::stride::{Fit, Ruler};
 use super::{Load, NeedsOlder, Recalled, Recap, Request, Source};
-use crate::message::Facts;
-use crate::model::{ENVELOPE_BYTES, Entry, Seq};
+use crate::message::{self, Facts};
+use crate::model::{Draft, ENVELOPE_BYTES, Entry, Fields, OpId, Seq, Stamp};
 
 /// Stands for no limit, and leaves room to add to.
 const UNLIMITED: u64 = 1 << 60;
+
+/// Stands for the message that the caller will add, so that the repairs see the last turn end.
+static NEXT_USER_MESSAGE: LazyLock<Entry> = LazyLock::new(|| {
+    let message = r#"{"role":"user","content":"next"}"#;
+    let draft = Draft::new(Fields {
+        facts: &message::analyze(message).facts,
+        message,
+        ..Fields::default()
+    });
+    let (seq, op, micros) = (Seq::MAX, OpId(0), 0);
+    draft.stamped(Stamp { seq, op, micros })
+});
+
+/// When a prompt is asked for: with the transcript ending before the slot at `end`.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub end: usize,
+    before_user: bool,
+}
+
+impl Moment {
+    pub fn before_user(end: usize) -> Self {
+        let before_user = true;
+        Self { end, before_user }
+    }
+
+    pub fn before_reply(end: usize) -> Self {
+        let before_user = false;
+        Self { end, before_user }
+    }
+}
 
 /// What goes into a prompt. Indices are into the slots.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +54,12 @@ pub(super) struct Cut {
     pub recalled: usize,
     /// The least budget that would do, if this one does not.
     pub needed_tokens: Option<u64>,
+}
+
+impl Cut {
+    pub fn begins_as(self, other: Self) -> bool {
+        (self.turn, self.run, self.summary) == (other.turn, other.run, other.summary)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,10 +156,12 @@ impl<'a> Frame<'a> {
     }
 
     fn new(source: Source<'a>, request: Request<'a>, entries: &'a [Entry]) -> Self {
+        let next = request.before_user.then(|| &*NEXT_USER_MESSAGE);
         let mut repaired = Repaired::new(
-            source.pinned.iter().chain(entries),
+            source.pinned.iter().chain(entries).chain(next),
             request.max_result_tokens,
         );
+        repaired.slots.truncate(source.pinned.len() + entries.len());
         let complete = repaired.slots.len() as u64 >= source.stored.messages;
         // Whatever comes before the first user message is a turn too.
         if let Some(first) = repaired
@@ -179,19 +219,25 @@ impl<'a> Frame<'a> {
         }
     }
 
+    pub fn now(&self) -> Moment {
+        Moment {
+            end: self.repaired.slots.len(),
+            before_user: self.request.before_user,
+        }
+    }
+
     pub fn cut_now(&self, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let cut = self.cut(self.repaired.slots.len(), reserve)?;
+        let cut = self.cut(self.now(), reserve)?;
         // The entry before the start is needed to say what was left out.
         (self.complete || cut.turn > self.body())
             .then_some(cut)
             .ok_or(NeedsOlder)
     }
 
-    /// The cut of the transcript as it was when it ended before the slot at `end`.
-    fn cut(&self, end: usize, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let cut = self.cut_with(Shown::Current, end, reserve)?;
+    pub fn cut(&self, moment: Moment, reserve: Load) -> Result<Cut, NeedsOlder> {
+        let cut = self.cut_with(Shown::Current, moment, reserve)?;
         match self.calls_for_upcoming(cut) {
-            true => self.cut_with(Shown::Upcoming, end, reserve),
+            true => self.cut_with(Shown::Upcoming, moment, reserve),
             false => Ok(cut),
         }
     }
@@ -202,16 +248,9 @@ impl<'a> Frame<'a> {
         self.source.upcoming.is_some() && self.seq_before(cut.turn) > Some(covered)
     }
 
-    fn cut_with(&self, summary: Shown, end: usize, reserve: Load) -> Result<Cut, NeedsOlder> {
+    fn cut_with(&self, summary: Shown, moment: Moment, reserve: Load) -> Result<Cut, NeedsOlder> {
+        let (end, newest) = (moment.end, self.newest_turn(moment)?);
         let (body, slots) = (self.body(), &self.repaired.slots[..end]);
-        let newest = match slots[body..]
-            .iter()
-            .rposition(|slot| slot.starts == Starts::Turn)
-        {
-            Some(at) => body + at,
-            None if self.complete => body,
-            None => return Err(NeedsOlder),
-        };
         let mut cut = Cut {
             turn: newest,
             run: newest,
@@ -308,26 +347,22 @@ impl<'a> Frame<'a> {
         too_many.map_or(first, |at| first + at + 1)
     }
 
-    /// Claude signs its thinking together with all that came before it. The earlier cuts are
-    /// worked out again, to find the newest entry whose thinking was made under another one.
-    pub fn stale_thinking_through(&self, cut: Cut) -> Result<Seq, NeedsOlder> {
-        let slots = &self.repaired.slots;
-        let mut stale_through = self.source.prefix_changed_at;
-        let doubtful = (cut.run..slots.len())
-            .filter(|&at| self.repaired.has_thinking(at) && slots[at].entry.seq > stale_through);
-        let doubtful: Vec<usize> = doubtful.collect();
-        let mut doubtful = &doubtful[..];
-        // The start only moves forward, so the stale ones come first.
-        while let Some(&at) = doubtful.get(doubtful.len() / 2) {
-            let (older, newer) = doubtful.split_at(doubtful.len() / 2);
-            let then = self.cut(at, Load::default())?;
-            if (then.turn, then.run, then.summary) == (cut.turn, cut.run, cut.summary) {
-                doubtful = older;
-            } else {
-                (stale_through, doubtful) = (slots[at].entry.seq, &newer[1..]);
-            }
+    /// Where the last turn that starts before the slot at `end` does.
+    pub fn turn_before(&self, end: usize) -> Result<usize, NeedsOlder> {
+        let slots = &self.repaired.slots[self.body()..end];
+        match slots.iter().rposition(|slot| slot.starts == Starts::Turn) {
+            Some(at) => Ok(self.body() + at),
+            None if self.complete => Ok(self.body()),
+            None => Err(NeedsOlder),
         }
-        Ok(stale_through)
+    }
+
+    /// Where the newest turn starts. One that the caller has yet to open holds nothing.
+    pub fn newest_turn(&self, moment: Moment) -> Result<usize, NeedsOlder> {
+        match moment.before_user {
+            true => Ok(moment.end),
+            false => self.turn_before(moment.end),
+        }
     }
 
     fn has_opener(&self, turn: usize) -> bool {

@@ -469,6 +469,11 @@ export interface components {
              * @description Clips longer tool results to this many tokens, in the view only.
              */
             maxResultTokens?: number | null;
+            /**
+             * @description `true` says that you will add a user message to this prompt. The last stored turn is then
+             *     an old one: its open calls are abandoned, it can be cut, and it never causes a 422.
+             */
+            beforeUser?: boolean | null;
             /** @description `true` folds the pinned messages and `system` into one leading system message. */
             inline?: boolean | null;
             /** @description `true` adds `sent`. */
@@ -1803,6 +1808,11 @@ export interface operations {
                 maxMessages?: number;
                 /** @description Clips longer tool results to this many tokens, in the view only. */
                 maxResultTokens?: number;
+                /**
+                 * @description `true` says that you will add a user message to this prompt. The last stored turn is then
+                 *     an old one: its open calls are abandoned, it can be cut, and it never causes a 422.
+                 */
+                beforeUser?: boolean;
                 /** @description `true` folds the pinned messages and `system` into one leading system message. */
                 inline?: boolean;
                 /** @description `true` adds `sent`. */

@@ -35,6 +35,9 @@ pub struct ContextOptions {
     #[param(value_type = Option<u32>, minimum = 1)]
     #[schema(value_type = Option<u32>, minimum = 1)]
     max_result_tokens: Option<NonZeroU32>,
+    /// `true` says that you will add a user message to this prompt. The last stored turn is then
+    /// an old one: its open calls are abandoned, it can be cut, and it never causes a 422.
+    before_user: Option<bool>,
     /// `true` folds the pinned messages and `system` into one leading system message.
     inline: Option<bool>,
     /// `true` adds `sent`.
@@ -62,6 +65,7 @@ impl ContextOptions {
             max_tokens: self.max_tokens.map(NonZeroU32::get).or(window.max_tokens),
             max_result_tokens: self.max_result_tokens.map(NonZeroU32::get),
             max_bytes: max_bytes.saturating_sub(system_bytes(view)),
+            before_user: self.before_user == Some(true),
             stable: self.stable != Some(false),
             inline: self.inline == Some(true),
             explain: self.explain == Some(true),

@@ -137,6 +137,26 @@ fn what_a_provider_would_refuse_is_left_out_and_listed() {
 }
 
 #[test]
+fn before_a_user_message_the_last_turn_is_an_old_one() {
+    let before_user = |max_tokens| Request {
+        before_user: true,
+        ..Request::within(WIDE, max_tokens)
+    };
+    for shape in SHAPES {
+        let (chat, stored) = written(shape, "U A U R{ab} T{a}");
+        let next = render(shape, &events("U"));
+        let after = Chat::of(&[&stored[..], &next].concat()).messages(brim(WIDE, None));
+        let before = chat.messages(before_user(None));
+        assert_eq!([before, next.clone()].concat(), after);
+        for budget in 1..80 {
+            let messages = chat.messages(before_user(Some(budget)));
+            check(shape, &[&messages[..], &next].concat()).unwrap();
+        }
+    }
+    assert!(Chat::default().messages(before_user(Some(1))).is_empty());
+}
+
+#[test]
 fn approvals_go_with_their_call() {
     let user = json!({"role": "user", "content": "Delete it"});
     let asked = json!({"role": "assistant", "content": [
