@@ -886,7 +886,7 @@ paths:
           minLength: 1
       - name: limit
         in: query
-        description: How many of the newest entries; the window's `maxMessages` by default.
+        description: How many of the newest entries; by default the window's `maxMessages`, or 50.
         required: false
         schema:
           type: integer
@@ -1064,7 +1064,9 @@ paths:
           minimum: 1
       - name: maxMessages
         in: query
-        description: Pinned messages included. It never cuts into the newest turn. The window's by default.
+        description: |-
+          Pinned messages included. It never cuts into the newest turn. The window's by default;
+          if that is unset too, 50 unless there is a `maxTokens`.
         required: false
         schema:
           type: integer
@@ -1114,7 +1116,7 @@ paths:
           minimum: 0
       - name: touch
         in: query
-        description: '`false` reads without sliding the expiry.'
+        description: '`false` reads without sliding the expiry, and without making the summary follow these limits.'
         required: false
         schema:
           type: boolean
@@ -1825,7 +1827,9 @@ components:
           - integer
           - 'null'
           format: int32
-          description: Pinned messages included. It never cuts into the newest turn. The window's by default.
+          description: |-
+            Pinned messages included. It never cuts into the newest turn. The window's by default;
+            if that is unset too, 50 unless there is a `maxTokens`.
           minimum: 1
         maxResultTokens:
           type:
@@ -1867,7 +1871,7 @@ components:
           type:
           - boolean
           - 'null'
-          description: '`false` reads without sliding the expiry.'
+          description: '`false` reads without sliding the expiry, and without making the summary follow these limits.'
       additionalProperties: false
     Conversation:
       type: object
@@ -2423,6 +2427,7 @@ components:
       - stale_thinking
       - empty_content
       - clipped_result
+      - clipped_message
       - before_first_user_message
     ReplaceRequest:
       type: object
@@ -2718,8 +2723,11 @@ components:
       - overflow
       properties:
         maxMessages:
-          type: integer
+          type:
+          - integer
+          - 'null'
           format: int32
+          description: While it is `null`, a context that has no `maxTokens` either takes 50 messages.
           minimum: 0
         maxTokens:
           type:

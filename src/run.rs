@@ -76,9 +76,10 @@ async fn assemble(config: Config) -> Result<App> {
         embedder.clone(),
         &config.search,
     ));
+    let are_summarized = model.is_some();
     let windows = Windows {
         logs: logs.clone(),
-        are_summarized: model.is_some(),
+        are_summarized,
     };
     let sessions = Sessions {
         logs: logs.clone(),
@@ -105,6 +106,7 @@ async fn assemble(config: Config) -> Result<App> {
         },
         admission: Admission::new(&config.auth, &limits),
         prompts: Prompts {
+            are_summarized,
             logs: logs.clone(),
             searcher: searcher.clone(),
             limits,

@@ -35,7 +35,7 @@ pub fn user(id: &str) -> UserKey {
 
 pub fn record() -> Record {
     let window = Window {
-        max_messages: 10,
+        max_messages: Some(10),
         max_tokens: None,
         overflow: Overflow::Keep,
     };

@@ -97,7 +97,7 @@ async fn list_sessions(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ReadQuery {
-    /// How many of the newest entries; the window's `maxMessages` by default.
+    /// How many of the newest entries; by default the window's `maxMessages`, or 50.
     limit: Option<u32>,
     /// `false` reads without sliding the expiry.
     touch: Option<bool>,

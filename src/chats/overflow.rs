@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use crate::context::{Due, due};
+use crate::context::{Due, Request, due};
 use crate::error::{Error, Result};
 use crate::logs::{Change, Cursor, Logs, Reading, View};
-use crate::message::Facts;
+use crate::message::{Class, Facts, Kind};
 use crate::metrics::METRICS;
-use crate::model::{Entry, Head, LogKey, Overflow, Record, Seq, Side};
+use crate::model::{Entry, Head, LogKey, Overflow, PromptLimits, Record, Seq, Side};
 use crate::retry::retrying;
 
 #[derive(Clone)]
@@ -19,13 +19,31 @@ pub struct Windows {
 }
 
 impl Windows {
-    /// The session, and what its own window asks for.
+    /// The session, and what the limits in use ask for. Drops follow its own window alone.
     pub async fn due(&self, key: &LogKey, reading: Reading) -> Result<(View, Due)> {
-        let by_own_window = |view: &View| {
-            let window = view.snapshot.record.window;
-            due(view.source(), window.max_messages, window.max_tokens)
+        let decide = |view: &View| {
+            let (record, source) = (&view.snapshot.record, view.source());
+            let before_user = record.reads_before_user && source.tail.last().is_some_and(ends_turn);
+            let (own, in_use) = (
+                record.window.under(PromptLimits::default()),
+                record.limits_in_use(),
+            );
+            let by_use = due(
+                source,
+                Request {
+                    before_user,
+                    ..Request::under(in_use)
+                },
+            )?;
+            if record.window.overflow == Overflow::Keep || (own == in_use && !before_user) {
+                return Ok(by_use);
+            }
+            let by_own = due(source, Request::under(own))?;
+            Ok(by_use.dropping_by(by_own, view.snapshot.head.last_seq))
         };
-        self.logs.view(key, reading, None, by_own_window).await
+        self.logs
+            .view(key, reading, PromptLimits::default(), decide)
+            .await
     }
 
     /// Commits whatever the window's place calls for. Answers with the head as it then is.
@@ -64,6 +82,8 @@ impl Windows {
         let change = Change {
             record: Some(record).filter(|record| *record != *view.snapshot.record),
             remove,
+            // A prompt made since the view had the old summary, and its reply would pass as valid.
+            exact: due.has_thinking && self.are_summarized,
             ..Change::default()
         };
         let head = self
@@ -82,6 +102,12 @@ impl Windows {
             (Overflow::Drop, true) => droppable.min(record.summarized_through()),
         }
     }
+}
+
+/// Whether it is a reply that waits for no result.
+fn ends_turn(entry: &Entry) -> bool {
+    let facts = Facts::of(entry);
+    facts.kind() == Kind::Assistant && facts.parts().all(|part| part.class != Class::Call)
 }
 
 /// Outlines of the entries after the pinned ones, up to the last turn that ends by `limit`.

@@ -50,6 +50,12 @@ pub struct WindowPatch {
     overflow: Option<Option<Overflow>>,
 }
 
+impl WindowPatch {
+    pub fn sets_max_messages(self) -> bool {
+        self.max_messages.flatten().is_some()
+    }
+}
+
 /// Turns what a caller sets into a record, within the limits and over the tenant's defaults.
 #[derive(Clone)]
 pub struct SessionRules {
@@ -118,7 +124,7 @@ impl SessionRules {
                 let window = &mut record.window;
                 if let Some(count) = change.max_messages {
                     window.max_messages =
-                        count.map_or(default_window.max_messages, NonZeroU32::get);
+                        count.map(NonZeroU32::get).or(default_window.max_messages);
                 }
                 if let Some(budget) = change.max_tokens {
                     window.max_tokens = budget.map(NonZeroU32::get);

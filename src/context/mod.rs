@@ -1,9 +1,11 @@
 //! The next prompt: which stored messages go to the model, and in what state.
 //!
 //! These are pure functions of the transcript's tail, so every replica gives the same answer.
-//! [`repair`] makes the messages valid, [`window`] cuts them to the limits at a place that
-//! [`stride`] picks, [`render`] writes the answer, and [`due`] says what is due in the background.
+//! [`repair`] makes the messages valid, [`window`] holds enough of them, [`cut`] cuts them to
+//! the limits at a place that [`stride`] picks, [`thinking`] finds what that cut has made stale,
+//! [`render`] writes the answer, and [`due`] says what is due in the background.
 
+mod cut;
 mod due;
 mod render;
 mod repair;
@@ -19,13 +21,23 @@ pub use self::due::{Due, due};
 pub use self::render::summary_tokens;
 pub use self::repair::Reason;
 pub use self::window::{Plan, plan};
-use crate::model::{Entry, Seq};
+use crate::model::{Entry, PromptLimits, Seq};
 
 /// An amount of transcript.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub messages: u64,
     pub tokens: u64,
+}
+
+impl Load {
+    /// What is left, if anything, when `taken` is.
+    fn less(self, taken: Self) -> Self {
+        Self {
+            messages: self.messages.saturating_sub(taken.messages),
+            tokens: self.tokens.saturating_sub(taken.tokens),
+        }
+    }
 }
 
 impl std::ops::Add for Load {
@@ -58,6 +70,8 @@ pub struct Source<'a> {
     pub upcoming: Option<Recap<'a>>,
     /// Thinking up to this seq is known to have been made under another prefix.
     pub prefix_changed_at: Seq,
+    /// Whether replies may have been made from prompts that were read before their user message.
+    pub reads_before_user: bool,
 }
 
 /// A text, and what it adds to a prompt.
@@ -106,11 +120,11 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// The defaults, within these limits.
-    pub fn within(max_messages: u32, max_tokens: Option<u32>) -> Self {
+    pub fn under(limits: PromptLimits) -> Self {
         Self {
-            max_messages,
-            max_tokens,
-            max_result_tokens: None,
+            max_messages: limits.most_messages(),
+            max_tokens: limits.max_tokens,
+            max_result_tokens: limits.max_result_tokens,
             max_bytes: usize::MAX,
             before_user: false,
             stable: true,

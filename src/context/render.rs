@@ -21,19 +21,32 @@ pub fn summary_tokens(text: &str) -> u32 {
 impl Plan<'_> {
     /// How many bytes of stored messages must be parsed to write it.
     pub fn repaired_bytes(&self) -> usize {
-        let repaired = &self.frame.repaired;
-        let changed = self
-            .frame
-            .sent(self.cut)
-            .filter(|&at| repaired.is_repaired(at));
-        changed
-            .map(|at| repaired.slots[at].entry.message_len())
+        let slots = &self.frame.repaired.slots;
+        let summary = (self.cut.summary_clip).and(self.frame.recap(self.cut.summary));
+        let messages = self.changed().map(|at| slots[at].entry.message_len());
+        messages
+            .chain(summary.map(|summary| summary.text.len()))
             .sum()
+    }
+
+    /// The slots that are not sent as they are stored.
+    fn changed(&self) -> impl Iterator<Item = usize> {
+        let is_changed = |&at: &usize| self.is_clipped(at) || self.frame.repaired.is_repaired(at);
+        self.frame.sent(self.cut).filter(is_changed)
+    }
+
+    fn is_clipped(&self, at: usize) -> bool {
+        at == self.cut.turn && self.cut.opener_clip.is_some()
     }
 
     pub fn write(&self, version: &str, out: &mut Vec<u8>) {
         let (frame, slots) = (&self.frame, &self.frame.repaired.slots);
-        let summary = frame.recap(self.cut.summary);
+        let clipped;
+        let mut summary = frame.recap(self.cut.summary);
+        if let (Some(summary), Some(tokens)) = (&mut summary, self.cut.summary_clip) {
+            clipped = message::clip_text(summary.text, tokens - summary_tokens(""));
+            (summary.text, summary.tokens) = (&clipped, summary_tokens(&clipped));
+        }
         let recalled = &frame.request.recalled[..self.cut.recalled];
         let system = self.system(summary);
         let mut tokens = u64::from(frame.source.system_prompt.map_or(0, |prompt| prompt.tokens))
@@ -81,12 +94,10 @@ impl Plan<'_> {
             None => out.put_slice(b"null"),
         }
         out.put_slice(br#","repairs":"#);
-        let repaired = frame
-            .sent(self.cut)
-            .filter(|&at| frame.repaired.is_repaired(at));
-        let repairs = repaired.flat_map(|at| {
+        let repairs = self.changed().flat_map(|at| {
             let repair = move |reason| json!({"id": slots[at].entry.id(), "reason": reason});
-            frame.repaired.reasons(at).into_iter().map(repair)
+            let clipped = self.is_clipped(at).then_some(Reason::ClippedMessage);
+            (frame.repaired.reasons(at).into_iter().chain(clipped)).map(repair)
         });
         json::write(out, &repairs.collect::<Vec<_>>());
         if frame.request.explain {
@@ -122,6 +133,12 @@ impl Plan<'_> {
                 out.push(b',');
             }
             let entry = repaired.slots[at].entry;
+            if self.is_clipped(at) {
+                let limit = repaired.slots[at].cost;
+                let clipped = message::clip_user_message(&entry.message(), entry.tokens, limit);
+                out.put_slice(clipped.as_bytes());
+                continue;
+            }
             if !repaired.is_repaired(at) {
                 entry.write_message(out);
                 continue;
@@ -164,9 +181,9 @@ impl Plan<'_> {
         let through = frame.seq_before(cut.run)?;
         let first = match frame.seq_before(cut.turn) {
             Some(_) => frame.source.first_seq,
-            // Only steps of the first turn were left out.
+            // Only a part of the first turn was left out.
             None => {
-                let opener = frame.sent(cut).nth(frame.body()) == Some(cut.turn);
+                let opener = frame.has_opener(cut.turn) && cut.opener_clip.is_none();
                 frame.repaired.slots[cut.turn + usize::from(opener)]
                     .entry
                     .seq

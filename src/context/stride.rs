@@ -10,6 +10,8 @@ use super::repair::{Slot, Starts};
 
 /// Prompts then use five sixths of the window on average.
 pub const STRIDES_PER_WINDOW: u64 = 3;
+/// Steps are large, so a third of the window would hold too few of them between two moves.
+const STRIDES_PER_TURN: f64 = 2.25;
 const HALVINGS: u32 = 10;
 
 #[derive(Clone, Copy)]
@@ -22,8 +24,12 @@ pub struct Ruler {
 impl Ruler {
     /// Lines are ruled by stored size. Where `clipped` results make turns much smaller than
     /// that, every turn would lie on a stride's line, so bolder ones tell them apart.
-    pub fn new(window: Load, clipped: bool) -> Self {
-        let lines_per = |limit: u64| (STRIDES_PER_WINDOW << HALVINGS) as f64 / limit.max(1) as f64;
+    pub fn new(unit: Starts, window: Load, clipped: bool) -> Self {
+        let strides = match unit {
+            Starts::Turn => STRIDES_PER_WINDOW as f64,
+            _ => STRIDES_PER_TURN,
+        };
+        let lines_per = |limit: u64| strides * f64::from(1 << HALVINGS) / limit.max(1) as f64;
         Self {
             lines_per_message: lines_per(window.messages),
             lines_per_token: lines_per(window.tokens),

@@ -1,8 +1,9 @@
 //! Claude signs its thinking together with all that came before it. The earlier cuts are worked
 //! out again, to find the newest entry whose thinking was made under another one.
 
+use super::cut::Cut;
 use super::repair::Starts;
-use super::window::{Cut, Frame, Moment};
+use super::window::{Frame, Moment};
 use super::{Load, NeedsOlder};
 use crate::model::Seq;
 
@@ -26,6 +27,20 @@ impl Frame<'_> {
         Ok(stale_through)
     }
 
+    /// As [`Self::stale_thinking_through`], but also for replies of the last turn that are yet to
+    /// be stored, where the caller may be making them from a prompt that it read before that turn.
+    pub fn prefix_changed_at(&self, cut: Cut) -> Result<Seq, NeedsOlder> {
+        let stale_through = self.stale_thinking_through(cut)?;
+        let turn = self.turn_before(self.now().end)?;
+        let opener = (self.repaired.slots.get(turn)).filter(|_| self.source.reads_before_user);
+        Ok(match opener {
+            Some(opener) if !self.had_prefix(Moment::before_user(turn), cut)? => {
+                stale_through.max(opener.entry.seq)
+            }
+            _ => stale_through,
+        })
+    }
+
     /// Whether the prompt of an earlier moment began as `cut` does.
     fn had_prefix(&self, then: Moment, cut: Cut) -> Result<bool, NeedsOlder> {
         let next_seq = self.repaired.slots[then.end].entry.seq;
@@ -38,7 +53,7 @@ impl Frame<'_> {
     /// A caller that reads before its user message may make the whole turn from that one prompt.
     /// Only while it asks in the middle of a turn is it known to ask before each further step.
     fn prompted_at(&self, at: usize) -> Result<Moment, NeedsOlder> {
-        if self.request.before_user {
+        if self.request.before_user || self.source.reads_before_user {
             let turn = self.turn_before(at + 1)?;
             let steps = self.repaired.slots[turn..=at].iter();
             let is_first_step = steps.filter(|slot| slot.starts == Starts::Step).count() <= 1;

@@ -1,16 +1,16 @@
-//! Cuts the repaired transcript to the limits.
+//! The end of the transcript that a prompt is cut from, and the prompt once it is decided.
 
 use std::ops::Add;
 use std::sync::LazyLock;
 
+use super::cut::{Cut, Shown};
 use super::repair::{Repaired, Slot, Starts};
-use super::stride::{Fit, Ruler};
 use super::{Load, NeedsOlder, Recalled, Recap, Request, Source};
 use crate::message::{self, Facts};
-use crate::model::{Draft, ENVELOPE_BYTES, Entry, Fields, OpId, Seq, Stamp};
+use crate::model::{Draft, Entry, Fields, OpId, Seq, Stamp};
 
 /// Stands for no limit, and leaves room to add to.
-const UNLIMITED: u64 = 1 << 60;
+pub(super) const UNLIMITED: u64 = 1 << 60;
 
 /// Stands for the message that the caller will add, so that the repairs see the last turn end.
 static NEXT_USER_MESSAGE: LazyLock<Entry> = LazyLock::new(|| {
@@ -43,39 +43,13 @@ impl Moment {
     }
 }
 
-/// What goes into a prompt. Indices are into the slots.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Cut {
-    /// Where the oldest turn starts.
-    pub turn: usize,
-    /// Where the unbroken run to the end starts: after `turn` if steps had to go.
-    pub run: usize,
-    pub summary: Shown,
-    pub recalled: usize,
-    /// The least budget that would do, if this one does not.
-    pub needed_tokens: Option<u64>,
-}
-
-impl Cut {
-    pub fn begins_as(self, other: Self) -> bool {
-        (self.turn, self.run, self.summary) == (other.turn, other.run, other.summary)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shown {
-    Nothing,
-    Current,
-    Upcoming,
-}
-
 /// The pinned entries and enough of the tail, repaired.
 pub(super) struct Frame<'a> {
     pub source: Source<'a>,
     pub request: Request<'a>,
     pub repaired: Repaired<'a>,
     /// Whether the slots hold every stored entry.
-    complete: bool,
+    pub complete: bool,
     /// What the pinned entries and the system prompt take.
     pub fixed: Load,
 }
@@ -95,6 +69,9 @@ pub fn plan<'a>(source: Source<'a>, request: Request<'a>) -> Result<Plan<'a>, Ne
                 break;
             }
             frame.repaired.drop_thinking(at);
+        }
+        if let Some(tokens) = cut.opener_clip {
+            frame.repaired.slots[cut.turn].cost = tokens;
         }
         Ok(Plan { frame, cut })
     })
@@ -210,13 +187,17 @@ impl<'a> Frame<'a> {
         }
     }
 
+    pub fn budget(&self) -> u64 {
+        self.request.max_tokens.map_or(UNLIMITED, u64::from)
+    }
+
     /// What the limits leave for turns, the summary and recalled items.
     pub fn window(&self) -> Load {
-        let max_tokens = self.request.max_tokens.map_or(UNLIMITED, u64::from);
-        Load {
-            messages: u64::from(self.request.max_messages).saturating_sub(self.fixed.messages),
-            tokens: max_tokens.saturating_sub(self.fixed.tokens),
-        }
+        let limits = Load {
+            messages: self.request.max_messages.into(),
+            tokens: self.budget(),
+        };
+        limits.less(self.fixed)
     }
 
     pub fn now(&self) -> Moment {
@@ -224,127 +205,6 @@ impl<'a> Frame<'a> {
             end: self.repaired.slots.len(),
             before_user: self.request.before_user,
         }
-    }
-
-    pub fn cut_now(&self, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let cut = self.cut(self.now(), reserve)?;
-        // The entry before the start is needed to say what was left out.
-        (self.complete || cut.turn > self.body())
-            .then_some(cut)
-            .ok_or(NeedsOlder)
-    }
-
-    pub fn cut(&self, moment: Moment, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let cut = self.cut_with(Shown::Current, moment, reserve)?;
-        match self.calls_for_upcoming(cut) {
-            true => self.cut_with(Shown::Upcoming, moment, reserve),
-            false => Ok(cut),
-        }
-    }
-
-    /// Whether `cut` leaves out more than the current summary covers, and a newer one is ready.
-    pub fn calls_for_upcoming(&self, cut: Cut) -> bool {
-        let covered = self.source.summary.map_or(0, |summary| summary.through_seq);
-        self.source.upcoming.is_some() && self.seq_before(cut.turn) > Some(covered)
-    }
-
-    fn cut_with(&self, summary: Shown, moment: Moment, reserve: Load) -> Result<Cut, NeedsOlder> {
-        let (end, newest) = (moment.end, self.newest_turn(moment)?);
-        let (body, slots) = (self.body(), &self.repaired.slots[..end]);
-        let mut cut = Cut {
-            turn: newest,
-            run: newest,
-            summary: Shown::Nothing,
-            recalled: 0,
-            needed_tokens: None,
-        };
-        let newest_tokens = load(&slots[newest..]).tokens;
-        let max_tokens = self.request.max_tokens.map_or(UNLIMITED, u64::from);
-        let spare = max_tokens.checked_sub(self.fixed.tokens + newest_tokens);
-        let spare_bytes =
-            (self.request.max_bytes).checked_sub(bytes(&slots[..body]) + bytes(&slots[newest..]));
-        let Some((mut spare, spare_bytes)) = spare.zip(spare_bytes) else {
-            return Ok(self.cut_steps(cut, end));
-        };
-        let mut afford = |tokens: u32| {
-            let left = spare.checked_sub(tokens.into());
-            left.inspect(|&left| spare = left).is_some()
-        };
-        if let Some(recap) = self.recap(summary) {
-            if !afford(recap.tokens) {
-                return Ok(cut);
-            }
-            cut.summary = summary;
-        }
-        let recalled = self.request.recalled;
-        let mut recalled_bytes = 0;
-        let fits = |item: &&Recalled| {
-            recalled_bytes += item.answer_len();
-            recalled_bytes <= spare_bytes && afford(item.tokens)
-        };
-        cut.recalled = recalled.iter().take_while(fits).count();
-        if cut.recalled < recalled.len() {
-            return Ok(cut);
-        }
-        let window = self.window();
-        let fit = Fit {
-            unit: Starts::Turn,
-            room: Load {
-                tokens: spare + newest_tokens,
-                ..window
-            },
-            reserve,
-            ruler: self.ruler(window),
-        };
-        let oldest = self.oldest_within_bytes(body, end, recalled_bytes);
-        let choice = fit.choose(&slots[oldest..], self.place(end));
-        cut.turn = match choice.all_fit && oldest == body {
-            true if !self.complete => return Err(NeedsOlder),
-            true if self.source.dropped.messages == 0 => body,
-            _ => choice.start.map_or(newest, |start| oldest + start),
-        };
-        cut.run = cut.turn;
-        Ok(cut)
-    }
-
-    /// Keeps the user message of the turn at `cut`, and as many of its last steps as fit.
-    fn cut_steps(&self, mut cut: Cut, end: usize) -> Cut {
-        let slots = &self.repaired.slots[..end];
-        let first = (cut.turn + usize::from(self.has_opener(cut.turn))).min(end);
-        let opener_tokens = load(&slots[cut.turn..first]).tokens;
-        let room = Load {
-            messages: UNLIMITED,
-            tokens: self.window().tokens.saturating_sub(opener_tokens),
-        };
-        let last = slots[first..]
-            .iter()
-            .rposition(|slot| slot.starts >= Starts::Step);
-        let last = last.map_or(end, |at| first + at);
-        let needed = self.fixed.tokens + opener_tokens + load(&slots[last..]).tokens;
-        cut.needed_tokens =
-            (self.request.max_tokens).and_then(|max| (needed > max.into()).then_some(needed));
-        let fit = Fit {
-            unit: Starts::Step,
-            room,
-            reserve: Load::default(),
-            ruler: self.ruler(room),
-        };
-        let oldest = self.oldest_within_bytes(first, end, bytes(&slots[cut.turn..first]));
-        let start = fit.choose(&slots[oldest..], self.place(end)).start;
-        cut.run = start.map_or(last, |start| oldest + start);
-        cut
-    }
-
-    /// Where a run of slots up to `end` can start, no earlier than `first`, beside the pinned
-    /// entries and `taken` bytes.
-    fn oldest_within_bytes(&self, first: usize, end: usize, taken: usize) -> usize {
-        let slots = &self.repaired.slots;
-        let mut taken = taken + bytes(&slots[..self.body()]);
-        let too_many = slots[first..end].iter().rposition(|slot| {
-            taken += bytes(std::slice::from_ref(slot));
-            taken > self.request.max_bytes
-        });
-        too_many.map_or(first, |at| first + at + 1)
     }
 
     /// Where the last turn that starts before the slot at `end` does.
@@ -365,34 +225,10 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn has_opener(&self, turn: usize) -> bool {
+    pub fn has_opener(&self, turn: usize) -> bool {
         let slot = self.repaired.slots.get(turn);
         slot.is_some_and(|slot| Facts::of(slot.entry).opens_turn())
     }
-
-    fn ruler(&self, window: Load) -> Option<Ruler> {
-        let clipped = self.request.max_result_tokens.is_some();
-        self.request.stable.then(|| Ruler::new(window, clipped))
-    }
-
-    /// How much the session has ever held before the slot at `end`.
-    fn place(&self, end: usize) -> Load {
-        let total = self.source.stored + self.source.dropped;
-        let after = &self.repaired.slots[end..];
-        let tokens = after.iter().map(|slot| u64::from(slot.entry.tokens)).sum();
-        Load {
-            messages: total.messages.saturating_sub(after.len() as u64),
-            tokens: total.tokens.saturating_sub(tokens),
-        }
-    }
-}
-
-/// The most that the slots add to an answer, with their lines in `repairs` or `sent`.
-fn bytes(slots: &[Slot]) -> usize {
-    slots
-        .iter()
-        .map(|slot| slot.entry.message_len() + ENVELOPE_BYTES)
-        .sum()
 }
 
 pub(super) fn load(slots: &[Slot]) -> Load {

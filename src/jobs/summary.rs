@@ -12,7 +12,7 @@ use crate::cpu::compute;
 use crate::error::Result;
 use crate::llm::{ChatModel, prompts};
 use crate::logs::{Change, Conditions, Idempotency, Logs, Reading, Snapshot, View, Want};
-use crate::message::{Facts, Kind};
+use crate::message::{Facts, Kind, count_tokens};
 use crate::metrics::METRICS;
 use crate::model::{Entry, LogKey, Record, Seq, Side, Summary, message_bytes};
 use crate::retry::retrying;
@@ -167,12 +167,8 @@ impl Summaries {
         };
         let mut text = goal.base(record).map(|base| base.text.clone());
         for script in scripts {
-            let input = prompts::summary_input(
-                text.as_deref(),
-                &script,
-                settings,
-                record.window.max_tokens,
-            );
+            let words = words_to_ask(record, text.as_deref()).min(settings.summary_words.get());
+            let input = prompts::summary_input(text.as_deref(), &script, words);
             let call = (self.model).complete(Self::NAME, &settings.summary_prompt, &input);
             text = Some(self.calls.make(&key.user.tenant, urgency, call).await?);
         }
@@ -211,11 +207,23 @@ impl Summaries {
             (record.summary, record.upcoming) = (summary, None);
             // A reply that is on its way was asked for with the old summary.
             let is_reply = |entry: &Entry| Facts::of(entry).kind() == Kind::Assistant;
-            record.prefix_changed_at =
-                head.last_seq + Seq::from(!tail.last().is_some_and(is_reply));
+            let awaits_reply = record.reads_before_user || !tail.last().is_some_and(is_reply);
+            record.prefix_changed_at = head.last_seq + Seq::from(awaits_reply);
         }
         self.windows.commit(&view, due, record).await.map(drop)
     }
+}
+
+/// Under a small budget the summary is asked to be shorter, so that it leaves room for turns. Only
+/// the session's own window can ask for less than the summary `so_far`: a request's may not last.
+fn words_to_ask(record: &Record, so_far: Option<&str>) -> u32 {
+    let affordable = |budget: Option<u32>| budget.map_or(u32::MAX, |budget| (budget / 10).max(20));
+    // Some scripts have no spaces, and few words take more than two tokens.
+    let words = |text: &str| (text.split_whitespace().count() as u32).max(count_tokens(text) / 2);
+    let kept = so_far
+        .map_or(0, words)
+        .min(affordable(record.window.max_tokens));
+    affordable(record.limits_in_use().max_tokens).max(kept)
 }
 
 /// The first entries on the way to `goal`.
@@ -241,6 +249,16 @@ mod tests {
             ..Due::default()
         };
         Goal::of(record, due, may_look_ahead).map(|goal| (goal.through, goal.ahead))
+    }
+
+    #[test]
+    fn a_request_sets_the_length_of_a_summary_but_never_shortens_one() {
+        let (mut record, long) = (record(), "word ".repeat(200));
+        record.asked.max_tokens = Some(500);
+        assert_eq!(words_to_ask(&record, None), 50);
+        assert_eq!(words_to_ask(&record, Some(&long)), 200);
+        record.window.max_tokens = Some(1000);
+        assert_eq!(words_to_ask(&record, Some(&long)), 100);
     }
 
     #[test]

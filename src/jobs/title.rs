@@ -62,7 +62,7 @@ impl Titles {
         retrying(|| async {
             let session = self
                 .logs
-                .view(key, reading, None, |_| Ok(()))
+                .view(key, reading, Default::default(), |_| Ok(()))
                 .await?
                 .0
                 .snapshot;

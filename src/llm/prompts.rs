@@ -1,6 +1,5 @@
 //! What the model is shown, beside the instructions that the settings hold.
 
-use super::Settings;
 use crate::message::{self, count_tokens, first_tokens};
 use crate::model::Entry;
 
@@ -34,15 +33,7 @@ pub fn chunk(mut entries: Vec<Entry>, chunk_tokens: u32) -> (Vec<Entry>, Vec<Str
     (entries, pieces.take(MAX_PIECES).collect())
 }
 
-/// Under a small budget the summary is asked to be shorter, so that it leaves room for turns.
-pub fn summary_input(
-    earlier: Option<&str>,
-    script: &str,
-    settings: &Settings,
-    max_tokens: Option<u32>,
-) -> String {
-    let affordable = max_tokens.map_or(u32::MAX, |budget| (budget / 10).max(20));
-    let words = settings.summary_words.get().min(affordable);
+pub fn summary_input(earlier: Option<&str>, script: &str, words: u32) -> String {
     let earlier = earlier.map(|text| format!("<summary_so_far>\n{text}\n</summary_so_far>\n\n"));
     format!(
         "{}<messages>\n{script}</messages>\n\nWrite the summary, in at most {words} words.",

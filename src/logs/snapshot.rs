@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Source;
 use super::view::Front;
 use crate::json::{self, Object};
-use crate::model::{Entry, Head, LogKey, Record, Seq, Summary, Ttl, Window};
+use crate::model::{Entry, Head, LogKey, PromptLimits, Record, Seq, Summary, Ttl, Window};
 
 /// How many of the newest entries a snapshot must hold, if the session has that many and they fit
 /// in an answer.
@@ -16,8 +16,10 @@ use crate::model::{Entry, Head, LogKey, Record, Seq, Summary, Ttl, Window};
 pub enum Want {
     Window,
     Newest(u32),
-    /// A first guess at what a prompt of this many messages, or of the window's, needs.
-    Prompt(Option<u32>),
+    /// A first guess at what a prompt with these limits, or else the window's, needs.
+    Prompt(PromptLimits),
+    /// For a prompt that has turned out to need this many. The next one will too.
+    LongPrompt(u32),
 }
 
 impl Want {
@@ -29,10 +31,10 @@ impl Want {
 
     pub(super) fn count_within(self, window: Window) -> u32 {
         match self {
-            Self::Window => window.max_messages,
-            Self::Newest(count) => count,
+            Self::Window => window.page(),
+            Self::Newest(count) | Self::LongPrompt(count) => count,
             // One more shows where the window ends. A large count is seldom reached: tokens end it first.
-            Self::Prompt(count) => count.unwrap_or(window.max_messages).min(127) + 1,
+            Self::Prompt(asked) => window.under(asked).most_messages().min(127) + 1,
         }
     }
 }

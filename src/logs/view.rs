@@ -9,7 +9,8 @@ use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
 use crate::message::{self, Facts, Kind};
 use crate::model::{
-    Batch, Entry, Guard, Head, LogKey, Record, Seq, Side, Summary, answer_bytes, message_bytes,
+    Batch, Entry, Guard, Head, LogKey, PromptLimits, Record, Seq, Side, Summary, answer_bytes,
+    message_bytes,
 };
 use crate::retry::retrying;
 
@@ -134,25 +135,26 @@ impl View {
             summary: recap(&record.summary, front.summary_tokens),
             upcoming: recap(&record.upcoming, front.upcoming_tokens),
             prefix_changed_at: record.prefix_changed_at,
+            reads_before_user: record.reads_before_user,
         }
     }
 }
 
 impl Logs {
-    /// Reads further back in the session until `decide` has seen enough. `max_messages` hints
+    /// Reads further back in the session until `decide` has seen enough. `asked` hints
     /// at how much that is.
     pub async fn view<T>(
         &self,
         key: &LogKey,
         reading: Reading,
-        max_messages: Option<u32>,
+        asked: PromptLimits,
         decide: impl Fn(&View) -> Result<T, NeedsOlder>,
     ) -> Result<(View, T)> {
         let open = async |want| match reading {
             Reading::Asked { touch } => self.open(key, want, touch).await,
             _ => self.open_hot(key, want, false).await,
         };
-        let first_want = Want::Prompt(max_messages);
+        let first_want = Want::Prompt(asked);
         retrying(|| async {
             let (mut snapshot, mut wanted) = match self.copy_at(key, reading) {
                 Some(copy) => (copy, 0),
@@ -186,7 +188,7 @@ impl Logs {
                 }
                 wanted = first_want.count(&view.snapshot.record).max(2 * length);
                 drop(view);
-                snapshot = Box::pin(open(Want::Newest(wanted))).await?;
+                snapshot = Box::pin(open(Want::LongPrompt(wanted))).await?;
             }
         })
         .await

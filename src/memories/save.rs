@@ -92,7 +92,7 @@ impl Memories {
     async fn start_log(&self, key: &LogKey) -> Result<()> {
         // No prompt is made from this log, so its window says only that nothing is dropped.
         let window = Window {
-            max_messages: 1,
+            max_messages: Some(1),
             max_tokens: None,
             overflow: Overflow::Keep,
         };

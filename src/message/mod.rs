@@ -7,6 +7,7 @@ mod node;
 mod part;
 mod rewrite;
 mod shape;
+mod shorten;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -17,6 +18,7 @@ use serde_json::Value;
 pub use self::facts::{CallKey, Class, Facts, Kind, PartFacts};
 pub use self::rewrite::{CLIP_MARK_TOKENS, Change, rewrite};
 use self::shape::{Family, Message};
+pub use self::shorten::{clip_text, clip_user_message};
 pub use self::tokens::{count_tokens, first_tokens, warm_up};
 
 /// What a message costs beyond its parts: its role and the marks around it.

@@ -6,7 +6,7 @@ use super::shape::{Family, Message};
 use super::tokens::{count_tokens, first_tokens};
 use crate::json;
 
-const CLIP_MARK: &str = "\n[… clipped]";
+pub(super) const CLIP_MARK: &str = "\n[… clipped]";
 /// What the mark and the JSON around it count at most, and so the least that a result can be clipped to.
 pub const CLIP_MARK_TOKENS: u32 = 10;
 

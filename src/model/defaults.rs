@@ -5,8 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::{Deserialize, Deserializer};
 
-use super::UserKey;
-use super::record::{Overflow, Ttl, Window};
+use super::{Overflow, Ttl, UserKey, Window};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -45,7 +44,7 @@ impl Defaults {
         let set = "config/default.toml sets it";
         let max_messages = own.window.max_messages.or(all.window.max_messages);
         let window = Window {
-            max_messages: max_messages.expect(set).get(),
+            max_messages: max_messages.map(NonZeroU32::get),
             max_tokens: (own.window.max_tokens.or(all.window.max_tokens)).map(NonZeroU32::get),
             overflow: own.window.overflow.or(all.window.overflow).expect(set),
         };
@@ -79,7 +78,7 @@ mod tests {
     #[test]
     fn a_tenant_takes_the_shared_value_of_whatever_it_does_not_set() {
         let shared = Window {
-            max_messages: 5,
+            max_messages: Some(5),
             max_tokens: Some(99),
             overflow: Overflow::Keep,
         };

@@ -9,6 +9,7 @@ mod op;
 mod page;
 mod record;
 mod vector;
+mod window;
 mod write;
 
 pub use self::entry::{
@@ -21,10 +22,10 @@ pub use self::memory::{LogMetadata, Memory};
 pub use self::op::{MOST_AHEAD_MICROS, Op, OpId, now_micros, now_ms};
 pub use self::page::{Batch, Listed, Position, Side};
 pub use self::record::{
-    Dropped, Duties, EditMark, HeldReceipt, Overflow, Record, Summary, Title, TitleSource, Transit,
-    Ttl, Window,
+    Dropped, Duties, EditMark, HeldReceipt, Record, Summary, Title, TitleSource, Transit, Ttl,
 };
 pub use self::vector::{Numbers, Vector};
+pub use self::window::{Overflow, PromptLimits, Window};
 pub use self::write::{
     Guard, Image, LONGEST_RECEIPT, Mark, Receipt, Removal, Rewrite, Write, Written,
 };

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{EVERY_SEQ, Op, OpId, Seq};
+use super::{EVERY_SEQ, Op, OpId, Overflow, PromptLimits, Seq, Window};
 use crate::error::{Error, Result};
 use crate::json::{self, Object};
 
@@ -22,7 +22,14 @@ pub struct Record {
     pub revision: OpId,
     pub created_at: u64,
     pub ttl: Ttl,
+    #[serde(with = "super::window::stored")]
     pub window: Window,
+    /// The limits that the latest context was asked for with. The summary follows them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asked: PromptLimits,
+    /// Whether any context has been asked for with `beforeUser`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads_before_user: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub title: Option<Title>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -65,6 +72,8 @@ impl Record {
             created_at: op.micros / 1000,
             ttl,
             window,
+            asked: PromptLimits::default(),
+            reads_before_user: false,
             title: None,
             tags: Vec::new(),
             metadata: Object::default(),
@@ -98,6 +107,10 @@ impl Record {
                 | u8::from(source == Some(TitleSource::Opening)) << 2
                 | u8::from(self.transit.is_some()) << 3,
         )
+    }
+
+    pub fn limits_in_use(&self) -> PromptLimits {
+        self.window.under(self.asked)
     }
 
     pub fn summarized_through(&self) -> Seq {
@@ -210,23 +223,6 @@ pub struct Summary {
     pub text: String,
     /// The last message that the text covers.
     pub through_seq: Seq,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Window {
-    pub max_messages: u32,
-    #[schema(required)]
-    pub max_tokens: Option<u32>,
-    pub overflow: Overflow,
-}
-
-/// What happens to messages that have left the window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Overflow {
-    Keep,
-    Drop,
 }
 
 /// Totals of what `overflow: "drop"` has deleted.

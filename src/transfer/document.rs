@@ -39,6 +39,9 @@ pub struct State {
     pub title_made_from: Vec<Seq>,
     pub dropped: Dropped,
     pub prefix_changed_at: Seq,
+    /// Tells a `maxMessages` of 50 from the default, which format 1 exported as that number.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub max_messages_is_set: bool,
 }
 
 impl State {
@@ -75,6 +78,7 @@ pub fn write_opening(out: &mut Vec<u8>, key: &LogKey, snapshot: &Snapshot) {
                 .collect(),
             dropped: record.dropped,
             prefix_changed_at: record.prefix_changed_at,
+            max_messages_is_set: record.window.is_set_to_default(),
         },
     };
     json::write(out, &heading);

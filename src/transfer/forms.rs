@@ -269,7 +269,14 @@ impl Document<'_> {
     fn session(self, op: Op, mut record: Record, transcript: Transcript<'_>) -> Result<NewLog> {
         const DAY_MICROS: u64 = 86_400_000_000;
         let state = self.state.filter(|_| self.is_ours()).map(State::read);
-        let state = state.transpose()?.unwrap_or_default();
+        let state = state.transpose()?;
+        if let Some(state) = state
+            .as_ref()
+            .filter(|_| self.window.is_some_and(|window| window.sets_max_messages()))
+        {
+            record.window = record.window.as_meant(state.max_messages_is_set);
+        }
+        let state = state.unwrap_or_default();
         let (first_date, last_date) = transcript.dates.unzip();
         let active_at = self.date(self.last_active_at).or(last_date);
         let created_at = self.date(self.created_at).or(first_date).or(active_at);

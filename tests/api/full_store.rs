@@ -44,6 +44,11 @@ async fn assert_reads_work(service: &Service, count: usize) {
     service.get(&format!("{MESSAGES}/a")).await.ok();
     let listed = service.get(SESSIONS).await.ok();
     assert_eq!(listed["sessions"].as_array().unwrap().len(), 2);
+    // The first such read of a session tries to record it.
+    service
+        .get(&format!("{OTHER}/context?beforeUser=true"))
+        .await
+        .ok();
     service.get("/readyz").await.ok();
 }
 

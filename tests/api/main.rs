@@ -55,4 +55,5 @@ mod telemetry;
 mod tiering;
 mod titles;
 mod topologies;
+mod windows;
 mod write_rules;

@@ -14,7 +14,7 @@ async fn a_session_is_created_read_and_deleted(backend: &Backend) {
     assert!(minted["sessionId"].as_str().unwrap().starts_with("chat_"));
     assert_eq!(
         minted["window"],
-        json!({"maxMessages": 50, "maxTokens": null, "overflow": "keep"})
+        json!({"maxMessages": null, "maxTokens": null, "overflow": "keep"})
     );
     assert_eq!(
         (&minted["ttlSeconds"], &minted["title"]),
@@ -99,7 +99,7 @@ async fn a_patch_merges_and_moves_the_revision_only(backend: &Backend) {
         .ok();
     assert_eq!(
         (&reset["window"]["maxMessages"], &reset["metadata"]),
-        (&json!(50), &json!({}))
+        (&Value::Null, &json!({}))
     );
 }
 

@@ -217,7 +217,7 @@ async fn the_summary_is_ready_before_the_start_moves(backend: &Backend) {
         .await;
     model.called(1).await;
     // A read shows a summary that was made ahead only if its own window needs it.
-    let tighter = format!("{CONTEXT}?maxMessages=30");
+    let tighter = format!("{CONTEXT}?maxMessages=30&touch=false");
     eventually("a summary", async || {
         !service.get(&tighter).await.ok()["summary"].is_null()
     })

@@ -461,7 +461,8 @@ export interface components {
             maxTokens?: number | null;
             /**
              * Format: int32
-             * @description Pinned messages included. It never cuts into the newest turn. The window's by default.
+             * @description Pinned messages included. It never cuts into the newest turn. The window's by default;
+             *     if that is unset too, 50 unless there is a `maxTokens`.
              */
             maxMessages?: number | null;
             /**
@@ -485,7 +486,7 @@ export interface components {
              * @description How many search hits for the newest user message to add, from outside the window.
              */
             recall?: number | null;
-            /** @description `false` reads without sliding the expiry. */
+            /** @description `false` reads without sliding the expiry, and without making the summary follow these limits. */
             touch?: boolean | null;
         };
         Conversation: {
@@ -731,7 +732,7 @@ export interface components {
          * @description Why a message, or a part of it, was left out or changed.
          * @enum {string}
          */
-        RepairReason: "abandoned_call" | "orphaned_result" | "stranded_reasoning" | "stale_thinking" | "empty_content" | "clipped_result" | "before_first_user_message";
+        RepairReason: "abandoned_call" | "orphaned_result" | "stranded_reasoning" | "stale_thinking" | "empty_content" | "clipped_result" | "clipped_message" | "before_first_user_message";
         /** @description Takes `messages` or `entries`. */
         ReplaceRequest: {
             messages?: Record<string, unknown>[] | null;
@@ -841,8 +842,11 @@ export interface components {
             throughSeq: number;
         };
         Window: {
-            /** Format: int32 */
-            maxMessages: number;
+            /**
+             * Format: int32
+             * @description While it is `null`, a context that has no `maxTokens` either takes 50 messages.
+             */
+            maxMessages: number | null;
             /** Format: int32 */
             maxTokens: number | null;
             overflow: components["schemas"]["Overflow"];
@@ -1658,7 +1662,7 @@ export interface operations {
     get_session: {
         parameters: {
             query?: {
-                /** @description How many of the newest entries; the window's `maxMessages` by default. */
+                /** @description How many of the newest entries; by default the window's `maxMessages`, or 50. */
                 limit?: number;
                 /** @description `false` reads without sliding the expiry. */
                 touch?: boolean;
@@ -1804,7 +1808,10 @@ export interface operations {
             query?: {
                 /** @description A hard limit, which covers `system` and `recalled`. The window's by default. */
                 maxTokens?: number;
-                /** @description Pinned messages included. It never cuts into the newest turn. The window's by default. */
+                /**
+                 * @description Pinned messages included. It never cuts into the newest turn. The window's by default;
+                 *     if that is unset too, 50 unless there is a `maxTokens`.
+                 */
                 maxMessages?: number;
                 /** @description Clips longer tool results to this many tokens, in the view only. */
                 maxResultTokens?: number;
@@ -1821,7 +1828,7 @@ export interface operations {
                 stable?: boolean;
                 /** @description How many search hits for the newest user message to add, from outside the window. */
                 recall?: number;
-                /** @description `false` reads without sliding the expiry. */
+                /** @description `false` reads without sliding the expiry, and without making the summary follow these limits. */
                 touch?: boolean;
             };
             header?: never;

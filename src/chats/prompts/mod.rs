@@ -1,5 +1,6 @@
 //! The next prompt of a session.
 
+mod in_use;
 mod recall;
 
 use std::num::NonZeroU32;
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::json;
 use crate::limits::Limits;
 use crate::logs::{Cause, Event, Logs, Reading, View};
-use crate::model::{Batch, Head, LogKey};
+use crate::model::{Batch, Head, LogKey, PromptLimits, Seq};
 use crate::retry::retrying;
 use crate::search::Searcher;
 
@@ -27,7 +28,8 @@ pub struct ContextOptions {
     #[param(value_type = Option<u32>, minimum = 1)]
     #[schema(value_type = Option<u32>, minimum = 1)]
     max_tokens: Option<NonZeroU32>,
-    /// Pinned messages included. It never cuts into the newest turn. The window's by default.
+    /// Pinned messages included. It never cuts into the newest turn. The window's by default;
+    /// if that is unset too, 50 unless there is a `maxTokens`.
     #[param(value_type = Option<u32>, minimum = 1)]
     #[schema(value_type = Option<u32>, minimum = 1)]
     max_messages: Option<NonZeroU32>,
@@ -46,30 +48,33 @@ pub struct ContextOptions {
     stable: Option<bool>,
     /// How many search hits for the newest user message to add, from outside the window.
     recall: Option<u32>,
-    /// `false` reads without sliding the expiry.
+    /// `false` reads without sliding the expiry, and without making the summary follow these limits.
     touch: Option<bool>,
 }
 
 impl ContextOptions {
+    fn limits(&self) -> PromptLimits {
+        PromptLimits {
+            max_messages: self.max_messages.map(NonZeroU32::get),
+            max_tokens: self.max_tokens.map(NonZeroU32::get),
+            max_result_tokens: self.max_result_tokens.map(NonZeroU32::get),
+        }
+    }
+
     fn plan<'a>(
         &self,
         view: &'a View,
         recalled: &'a [Recalled],
         max_bytes: usize,
     ) -> Result<Plan<'a>, NeedsOlder> {
-        let window = view.snapshot.record.window;
         let request = Request {
-            max_messages: self
-                .max_messages
-                .map_or(window.max_messages, NonZeroU32::get),
-            max_tokens: self.max_tokens.map(NonZeroU32::get).or(window.max_tokens),
-            max_result_tokens: self.max_result_tokens.map(NonZeroU32::get),
             max_bytes: max_bytes.saturating_sub(system_bytes(view)),
             before_user: self.before_user == Some(true),
             stable: self.stable != Some(false),
             inline: self.inline == Some(true),
             explain: self.explain == Some(true),
             recalled,
+            ..Request::under(view.snapshot.record.window.under(self.limits()))
         };
         plan(view.source(), request)
     }
@@ -79,6 +84,8 @@ pub struct Prompts {
     pub logs: Arc<Logs>,
     pub searcher: Arc<Searcher>,
     pub limits: Limits,
+    /// Whether a model writes summaries.
+    pub are_summarized: bool,
 }
 
 impl Prompts {
@@ -122,24 +129,39 @@ impl Prompts {
                 && plan.repaired_bytes() <= BRIEF_BYTES;
             Ok((is_brief.then(|| write(&plan, view)), bytes, outlines))
         };
-        let max_messages = options.max_messages.map(NonZeroU32::get);
-        let (mut view, (context, bytes, outlines)) = self
+        let (view, (context, bytes, outlines)) = self
             .logs
-            .view(key, reading, max_messages, write_if_brief)
+            .view(key, reading, options.limits(), write_if_brief)
             .await?;
         if matches!(reading, Reading::Asked { .. }) {
             self.logs
                 .announce(Event::of(key, view.snapshot.head, Cause::Prompt));
         }
-        if let Some(context) = context {
-            return context;
-        }
+        let session = view.snapshot.clone();
+        let context = match context {
+            Some(context) => context?,
+            None => Box::pin(self.write_long(view, options, recalled, bytes, &outlines)).await?,
+        };
+        self.record_use(&session, options).await;
+        Ok(context)
+    }
+
+    /// Writes a context of about `bytes` that is too long to write on an async worker.
+    async fn write_long(
+        &self,
+        mut view: View,
+        options: ContextOptions,
+        recalled: Arc<[Recalled]>,
+        bytes: usize,
+        outlines: &[Seq],
+    ) -> Result<Vec<u8>> {
+        let max_bytes = self.limits.max_answer_bytes.get();
         // The least valid prompt may pass the limit, as a page's one item may.
         if bytes > max_bytes.saturating_add(2 * self.limits.max_body_bytes) {
             return Err(Error::PromptTooLarge { bytes });
         }
         budget::reserve(bytes).await?;
-        Box::pin(view.fill_in(&outlines)).await?;
+        view.fill_in(outlines).await?;
         let plan_and_write = move || {
             let plan = options.plan(&view, &recalled, max_bytes);
             write(&plan.expect("this view was enough a moment ago"), &view)

@@ -40,10 +40,11 @@ impl Prompts {
             let seqs = plan.all_entries().map(|entry| entry.seq).collect();
             Ok((plan.entries().filter(is_users).last().cloned(), seqs))
         };
-        let max_messages = options.max_messages.map(Into::into);
         let found = retrying(|| async {
-            let (view, (mut newest, seqs)) =
-                self.logs.view(key, reading, max_messages, window).await?;
+            let (view, (mut newest, seqs)) = self
+                .logs
+                .view(key, reading, options.limits(), window)
+                .await?;
             if let Some(outline) = newest.take_if(|entry| entry.is_outline()) {
                 newest = view
                     .snapshot

@@ -166,6 +166,8 @@ fn forked(source: &Record, op: Op, last_seq: Seq) -> Record {
         metadata: source.metadata.clone(),
         system_prompt: source.system_prompt.clone(),
         dropped: source.dropped,
+        asked: source.asked,
+        reads_before_user: source.reads_before_user,
         prefix_changed_at: match summary == source.summary {
             true => source.prefix_changed_at.min(last_seq),
             false => last_seq,

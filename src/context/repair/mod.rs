@@ -20,6 +20,7 @@ pub enum Reason {
     StaleThinking,
     EmptyContent,
     ClippedResult,
+    ClippedMessage,
     BeforeFirstUserMessage,
 }
 

@@ -192,15 +192,18 @@ fn a_transcript_without_a_user_message_still_has_a_context() {
 }
 
 #[test]
-fn old_turns_yield_first_then_recalled_items_then_the_summary_then_steps() {
-    let (mut chat, _) = written(Shape::Chat, "U A U A A");
-    chat.summary = Some((words(10), 0));
+fn old_turns_yield_first_then_recalled_items_then_steps_then_the_summary() {
+    let mut chat = Chat::default();
+    for message in render(Shape::Chat, &events("U A U A A")) {
+        chat.push(&message, Some(40));
+    }
+    chat.summary = Some((words(50), 0));
     let hit = |text| Recalled {
         json: crate::json::to_raw(text),
         tokens: 10,
     };
     let recalled = [hit("best"), hit("next")];
-    let sizes = (1..100).rev().flat_map(|budget| {
+    let sizes = (1..300).rev().flat_map(|budget| {
         let context = chat.context(Request {
             recalled: &recalled,
             ..brim(WIDE, Some(budget))
@@ -223,7 +226,7 @@ fn old_turns_yield_first_then_recalled_items_then_the_summary_then_steps() {
             (3, 2, true),
             (3, 1, true),
             (3, 0, true),
-            (3, 0, false),
+            (2, 0, true),
             (2, 0, false)
         ]
     );

@@ -2,9 +2,11 @@
 
 mod cases;
 mod checker;
+mod long_turns;
 mod properties;
 mod shapes;
 mod stability;
+mod thinking;
 
 use serde_json::Value;
 
@@ -21,6 +23,7 @@ struct Chat {
     summary: Option<(String, Seq)>,
     upcoming: Option<(String, Seq)>,
     prefix_changed_at: Seq,
+    reads_before_user: bool,
 }
 
 impl Chat {
@@ -73,6 +76,7 @@ impl Chat {
             summary: recap(&self.summary),
             upcoming: recap(&self.upcoming),
             prefix_changed_at: self.prefix_changed_at,
+            reads_before_user: self.reads_before_user,
         }
     }
 
@@ -98,13 +102,44 @@ impl Chat {
         serde_json::from_value(context["messages"].take()).unwrap()
     }
 
+    /// Does what is due as a model that answers at once would. `write` gives the text of a summary
+    /// through a seq.
+    fn summarize(&mut self, request: Request, write: impl Fn(Seq) -> String) {
+        loop {
+            let due = due(self.source(), request).unwrap();
+            let covered = |summary: &Option<(String, Seq)>| summary.as_ref().map(|it| it.1);
+            let through = |seq: Option<Seq>| seq.map(|seq| (write(seq), seq));
+            if due.upcoming_in_use {
+                self.summary = self.upcoming.take();
+                self.prefix_changed_at = due.prefix_changed_at;
+            } else if due.left_through > covered(&self.summary) {
+                (self.summary, self.upcoming) = (through(due.left_through), None);
+                self.prefix_changed_at = self.entries.last().unwrap().seq + 1;
+            } else if due.leaving_through > covered(&self.summary).max(covered(&self.upcoming)) {
+                self.upcoming = through(due.leaving_through);
+            } else {
+                return;
+            }
+        }
+    }
+
     fn drop_overflow(&mut self, request: Request) {
-        let due = due(self.source(), request.max_messages, request.max_tokens).unwrap();
+        let due = due(self.source(), request).unwrap();
         let end = (self.entries).partition_point(|entry| Some(entry.seq) <= due.droppable_through);
         let pinned = self.pinned();
         let gone: Vec<Entry> = self.entries.drain(pinned..end.max(pinned)).collect();
         self.dropped = self.dropped + total(&gone);
         self.prefix_changed_at = due.prefix_changed_at;
+    }
+}
+
+impl Request<'_> {
+    fn within(max_messages: u32, max_tokens: Option<u32>) -> Self {
+        Self::under(PromptLimits {
+            max_messages: Some(max_messages),
+            max_tokens,
+            max_result_tokens: None,
+        })
     }
 }
 

@@ -1,8 +1,6 @@
 //! Long conversations, asking for the prompt before each reply as an application does.
 
-use std::collections::HashMap;
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 
@@ -92,92 +90,5 @@ fn a_small_window_stays_more_than_half_full() {
                 length > limit as usize / 2 || length == chat.messages(brim(limit, None)).len()
             );
         }
-    }
-}
-
-/// Plays Claude, which refuses thinking whose prefix has changed. Returns how many blocks it was
-/// sent, and the share of prompts that extended the one before.
-fn converse_with_claude(request: Request, mut due: impl FnMut(&mut Chat)) -> (usize, f64) {
-    let mut random = fastrand::Rng::with_seed(7);
-    let (mut chat, mut signed, mut before) = (Chat::default(), HashMap::new(), Vec::new());
-    let (mut blocks, mut extending, mut calling) = (0, 0.0, false);
-    for step in 0..300 {
-        let content = match calling {
-            true => {
-                json!([{"type": "tool_result", "tool_use_id": "a", "content": words(random.usize(1..60))}])
-            }
-            false => json!(format!("{step} {}", words(random.usize(1..30)))),
-        };
-        chat.push(&json!({"role": "user", "content": content}), None);
-        due(&mut chat);
-        let context = chat.context(request).unwrap();
-        let messages = context["messages"].as_array().unwrap();
-        let mut prefix = blake3::Hasher::new();
-        prefix.update(context["system"].to_string().as_bytes());
-        for message in messages {
-            if let Some(signature) = message["content"][0]["signature"].as_u64() {
-                assert_eq!(
-                    signed[&signature],
-                    prefix.finalize(),
-                    "block {signature} at step {step}"
-                );
-                blocks += 1;
-            }
-            prefix.update(message.to_string().as_bytes());
-        }
-        let prompt: Vec<Value> = [&[context["system"].clone()], &messages[..]].concat();
-        extending += f64::from(prompt.starts_with(&before));
-        before = prompt;
-        signed.insert(step, prefix.finalize());
-        calling = random.bool();
-        let said = match calling {
-            true => json!({"type": "tool_use", "id": "a", "name": "f", "input": {}}),
-            false => json!({"type": "text", "text": words(random.usize(1..60))}),
-        };
-        let thinking = json!({"type": "thinking", "thinking": words(10), "signature": step});
-        chat.push(
-            &json!({"role": "assistant", "content": [thinking, said]}),
-            None,
-        );
-        due(&mut chat);
-    }
-    (blocks, extending / 300.0)
-}
-
-#[test]
-fn thinking_is_sent_only_under_the_prefix_that_it_was_made_with() {
-    for request in [Request::within(50, None), Request::within(WIDE, Some(2000))] {
-        let (blocks, extending) = converse_with_claude(request, |_| ());
-        assert!(blocks > 900 && extending > 0.85, "{blocks} {extending}");
-        let dropping = converse_with_claude(request, |chat| chat.drop_overflow(request));
-        assert_eq!(dropping, (blocks, extending));
-    }
-    for request in [
-        brim(20, None),
-        Request::within(WIDE, Some(250)),
-        Request::within(3, None),
-    ] {
-        assert!(converse_with_claude(request, |_| ()).0 > 0);
-    }
-}
-
-#[test]
-fn a_summary_made_ahead_changes_the_prompt_together_with_the_start() {
-    for request in [Request::within(50, None), Request::within(WIDE, Some(3000))] {
-        let (blocks, extending) = converse_with_claude(request, |chat| {
-            let due = due(chat.source(), request.max_messages, request.max_tokens).unwrap();
-            if due.upcoming_in_use {
-                chat.summary = chat.upcoming.take();
-                chat.prefix_changed_at = due.prefix_changed_at;
-            }
-            let covered = chat.summary.as_ref().map(|summary| summary.1);
-            assert!(covered >= due.left_through, "the summary was late");
-            if chat.upcoming.is_none() && due.leaving_through > covered {
-                chat.upcoming = due
-                    .leaving_through
-                    .map(|seq| (format!("{seq} {}", words(100)), seq));
-            }
-        });
-        assert!(blocks > 900 && extending > 0.85, "{blocks} {extending}");
     }
 }

@@ -32,7 +32,8 @@ impl Hot {
             Box::pin(snapshot.lengthen_tail(wanted, self.limits.max_answer_bytes.get())).await?;
             changed = true;
         }
-        let is_one_off = wanted / 2 > PAGE.max(cached.snapshot.record.window.max_messages);
+        let is_one_off = !matches!(want, Want::LongPrompt(_))
+            && wanted / 2 > PAGE.max(cached.snapshot.record.window.page());
         if is_one_off || !(changed || wanted > cached.reach) {
             return Ok(cached.snapshot);
         }

@@ -134,7 +134,7 @@ impl Hot {
         receipt: Option<Receipt>,
         cause: Cause,
     ) -> Result<(Written, Option<Arc<Snapshot>>)> {
-        let reach = record.window.max_messages;
+        let reach = record.window.page();
         let tail = entries[entries.len().saturating_sub(reach as usize)..].to_vec();
         let image = Image {
             op: op.id,

@@ -109,7 +109,7 @@ class EntryPage(TypedDict):
 
 
 class Window(TypedDict):
-    maxMessages: int
+    maxMessages: int | None
     maxTokens: int | None
     overflow: Overflow
 

@@ -7,7 +7,7 @@ import { ask, byId, input } from "./dom.js";
  * @typedef {{ text: string, throughSeq: number }} Summary
  * @typedef {{ sessionId: string, title: string | null, tags: string[], metadata: object,
  *   systemPrompt: string | null, summary: Summary | null, archived: boolean,
- *   window: { maxMessages: number, maxTokens: number | null },
+ *   window: { maxMessages: number | null, maxTokens: number | null },
  *   lastActiveAt: number, expiresAt: number | null, messageCount: number, tokenCount: number }} Session
  * @typedef {{ system: string | null, summary: Summary | null, tokens: number, omitted: number,
  *   unsummarized: { fromSeq: number, throughSeq: number } | null,

@@ -79,7 +79,7 @@ function showHeading(session) {
   ]);
   form.reset();
   input("max-tokens").placeholder = `${maxTokens ?? "any"}`;
-  input("max-messages").placeholder = `${maxMessages ?? "any"}`;
+  input("max-messages").placeholder = `${maxMessages ?? (maxTokens ? "any" : 50)}`;
 }
 
 /** @param {string} name @param {string} text */
