@@ -1755,6 +1755,7 @@ components:
       - omitted
       - unsummarized
       - repairs
+      - warnings
       properties:
         system:
           type:
@@ -1794,11 +1795,15 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Repair'
+        warnings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Warning'
         sent:
           type: array
           items:
             $ref: '#/components/schemas/Sent'
-          description: 'With `explain=true`: the stored messages that are sent, in the prompt''s order.'
+          description: 'With `explain=true`: the stored messages that are sent, oldest first.'
         degraded:
           type: string
           description: 'With `recall`: why the search could not be made in full.'
@@ -2409,6 +2414,14 @@ components:
       - empty_content
       - clipped_result
       - before_first_user_message
+      - moved
+      - merged
+      - late_result
+      - moved_signature
+      - invalid_arguments
+      - empty_result
+      - repeated_id
+      - extra_cache_mark
     ReplaceRequest:
       type: object
       description: Takes `messages` or `entries`.
@@ -2695,6 +2708,22 @@ components:
           type: integer
           format: int32
           minimum: 0
+    Warning:
+      type: object
+      description: Something about the prompt that its caller should know.
+      required:
+      - code
+      - detail
+      properties:
+        code:
+          $ref: '#/components/schemas/WarningCode'
+        detail:
+          type: string
+          description: For people. Its wording may change.
+    WarningCode:
+      type: string
+      enum:
+      - unknown_shape
     Window:
       type: object
       required:

@@ -1,9 +1,10 @@
 //! Loads running services over HTTP and checks the answers that it times. One command, one report.
 //!
-//! - `compare`, `routes`, `stall`, `replay`, `transfer` and `search` are the reports.
+//! - `compare`, `routes`, `stall`, `replay`, `accepted`, `transfer` and `search` are the reports.
 //! - `load` keeps many connections busy; `client` sends one request at a time.
 //! - `target`, `text`, `chats` and `report` are what the commands share.
 
+mod accepted;
 mod chats;
 mod client;
 mod compare;
@@ -31,6 +32,8 @@ enum Command {
     Stall(stall::Options),
     /// Appends chats message by message, and checks that they come back byte for byte
     Replay(replay::Options),
+    /// Whether requests that providers accepted come back unchanged, and whole in every window
+    Accepted(accepted::Options),
     /// The speed and memory of a large import, its export and its erase, while a chat is served
     Transfer(transfer::Options),
     /// The time of a search and the memory of its index, for a user with a long history
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Command::Routes(options) => routes::run(&options),
         Command::Stall(options) => stall::run(&options),
         Command::Replay(options) => replay::run(&options),
+        Command::Accepted(options) => accepted::run(&options),
         Command::Transfer(options) => transfer::run(&options),
         Command::Search(options) => search::latency::run(&options),
         Command::Recall(options) => search::recall::run(&options),

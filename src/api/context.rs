@@ -9,7 +9,7 @@ use super::answer::Json;
 use super::extract::{NoParams, Payload, Query};
 use super::{AppState, Routes, schemas};
 use crate::chats::{ContextOptions, NewSummary};
-use crate::context::Reason;
+use crate::context::{Reason, Warning};
 use crate::error::Result;
 use crate::json::Object;
 use crate::model::{LogKey, Summary};
@@ -40,7 +40,8 @@ pub struct Context {
     #[schema(required)]
     pub unsummarized: Option<Unsummarized>,
     pub repairs: Vec<Repair>,
-    /// With `explain=true`: the stored messages that are sent, in the prompt's order.
+    pub warnings: Vec<Warning>,
+    /// With `explain=true`: the stored messages that are sent, oldest first.
     #[schema(nullable = false)]
     pub sent: Option<Vec<Sent>>,
     /// With `recall`: why the search could not be made in full.

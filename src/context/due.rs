@@ -41,7 +41,8 @@ pub fn due(source: Source, max_messages: u32, max_tokens: Option<u32>) -> Result
             Ok(Due {
                 left_through: frame.seq_before(now.turn),
                 leaving_through: frame.seq_before(soon.turn),
-                droppable_through: frame.seq_before(brim.turn.min(now.turn)),
+                droppable_through: frame
+                    .seq_before(frame.repaired.turn_needed_by(brim.turn.min(now.turn))),
                 finished_through: frame.seq_before(newest.turn),
                 upcoming_in_use: now.summary == Shown::Upcoming || frame.calls_for_upcoming(now),
                 prefix_changed_at,

@@ -10,6 +10,7 @@ mod repair;
 mod stride;
 #[cfg(test)]
 mod tests;
+mod warnings;
 mod window;
 
 use serde_json::value::RawValue;
@@ -17,6 +18,7 @@ use serde_json::value::RawValue;
 pub use self::due::{Due, due};
 pub use self::render::summary_tokens;
 pub use self::repair::Reason;
+pub use self::warnings::Warning;
 pub use self::window::{Plan, plan};
 use crate::model::{Entry, Seq};
 

@@ -3,11 +3,10 @@
 use bytes::BufMut;
 use serde_json::json;
 
-use super::Recap;
-use super::repair::Reason;
 use super::window::Plan;
+use super::{Recap, warnings};
 use crate::json;
-use crate::message::{self, Change, MESSAGE_TOKENS};
+use crate::message::{self, MESSAGE_TOKENS};
 use crate::model::Seq;
 
 const SUMMARY_HEADING: &str = "Summary of the earlier conversation:\n";
@@ -28,6 +27,7 @@ impl Plan<'_> {
             .filter(|&at| repaired.is_repaired(at));
         changed
             .map(|at| repaired.slots[at].entry.message_len())
+            .chain([repaired.brought_bytes()])
             .sum()
     }
 
@@ -89,6 +89,8 @@ impl Plan<'_> {
             frame.repaired.reasons(at).into_iter().map(repair)
         });
         json::write(out, &repairs.collect::<Vec<_>>());
+        out.put_slice(br#","warnings":"#);
+        json::write(out, &warnings::about(self.entries()));
         if frame.request.explain {
             let kept = frame.sent(self.cut).filter(|&at| slots[at].kept);
             let sent = kept.map(|at| json!({"seq": slots[at].entry.seq, "tokens": slots[at].cost}));
@@ -113,26 +115,11 @@ impl Plan<'_> {
         let repaired = &self.frame.repaired;
         let opened_at = out.len();
         let folded = self.frame.request.inline && self.write_folded(system, out);
-        let sent = self
-            .frame
-            .sent(self.cut)
-            .skip(if folded { self.frame.body() } else { 0 });
-        for at in sent.filter(|&at| repaired.slots[at].kept) {
+        for message in repaired.messages(if folded { self.frame.body() } else { 0 }) {
             if out.len() > opened_at {
                 out.push(b',');
             }
-            let entry = repaired.slots[at].entry;
-            if !repaired.is_repaired(at) {
-                entry.write_message(out);
-                continue;
-            }
-            let changes = repaired
-                .part_repairs(at)
-                .map(|(part, reason)| match reason {
-                    Reason::ClippedResult => (part, Change::Clip(repaired.clip)),
-                    _ => (part, Change::Remove),
-                });
-            message::rewrite(&entry.message(), changes, out);
+            repaired.write_message(message, out);
         }
     }
 

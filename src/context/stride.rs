@@ -64,7 +64,7 @@ impl Fit {
         let (mut load, mut unit_end) = (self.reserve, lines_before(place));
         let (mut start, mut boldest) = (None, 0);
         for (at, slot) in slots.iter().enumerate().rev() {
-            load.messages += u64::from(slot.kept);
+            load.messages += slot.messages();
             load.tokens += u64::from(slot.cost);
             if load.messages > self.room.messages || load.tokens > self.room.tokens {
                 let all_fit = false;

@@ -52,12 +52,8 @@ pub fn plan<'a>(source: Source<'a>, request: Request<'a>) -> Result<Plan<'a>, Ne
     Frame::widening(source, request, |mut frame| {
         let cut = frame.cut_now(Load::default())?;
         let stale_through = frame.stale_thinking_through(cut)?;
-        for at in cut.run..frame.repaired.slots.len() {
-            if frame.repaired.slots[at].entry.seq > stale_through {
-                break;
-            }
-            frame.repaired.drop_thinking(at);
-        }
+        let sent = Vec::from_iter(frame.sent(cut));
+        frame.repaired.settle(&sent, stale_through);
         Ok(Plan { frame, cut })
     })
 }
@@ -182,7 +178,8 @@ impl<'a> Frame<'a> {
     pub fn cut_now(&self, reserve: Load) -> Result<Cut, NeedsOlder> {
         let cut = self.cut(self.repaired.slots.len(), reserve)?;
         // The entry before the start is needed to say what was left out.
-        (self.complete || cut.turn > self.body())
+        let lacks_calls = || self.repaired.may_lack_calls(cut.run, self.body());
+        (self.complete || (cut.turn > self.body() && !lacks_calls()))
             .then_some(cut)
             .ok_or(NeedsOlder)
     }
@@ -362,7 +359,7 @@ fn bytes(slots: &[Slot]) -> usize {
 
 pub(super) fn load(slots: &[Slot]) -> Load {
     let each = slots.iter().map(|slot| Load {
-        messages: slot.kept.into(),
+        messages: slot.messages(),
         tokens: slot.cost.into(),
     });
     each.fold(Load::default(), Load::add)

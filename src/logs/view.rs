@@ -7,7 +7,7 @@ use super::{Cursor, Logs, Snapshot, Want};
 use crate::context::{Counted, Load, NeedsOlder, Recap, Source, summary_tokens};
 use crate::cpu::{BRIEF_BYTES, compute};
 use crate::error::{Error, Result};
-use crate::message::{self, Facts, Kind};
+use crate::message::{self, Facts};
 use crate::model::{
     Batch, Entry, Guard, Head, LogKey, Record, Seq, Side, Summary, answer_bytes, message_bytes,
 };
@@ -211,8 +211,8 @@ impl Logs {
                     (cursor.next(snapshot).await?).ok_or_else(|| Error::damaged("transcript"))?;
             }
             bytes += answer_bytes(&page);
-            let is_system = |entry: &&Entry| Facts::of(entry).kind() == Kind::System;
-            let leading = page.iter().take_while(is_system).count();
+            let can_be_pinned = |entry: &&Entry| Facts::of(entry).can_be_pinned();
+            let leading = page.iter().take_while(can_be_pinned).count();
             first_seq = page.get(leading).map(|entry| entry.seq);
             page.truncate(leading);
             pinned.extend(if bytes > 2 * Batch::BYTES {

@@ -1,8 +1,9 @@
 //! What the context rules need to know of a message, in the bytes that are stored beside it.
 //!
 //! ```text
-//! head  u8: the kind, its flags and the parser's version. An ordinary message has nothing more.
-//! part  tag u8, tokens varint, [hash of the call's id u32], [hash of the tool's name u32]
+//! head   u8: the kind, whether it is blank, and the parser's version. An ordinary message ends here.
+//! rules  u8
+//! part   tag u8, [traits u8], tokens varint, [hash of the id u32], [hash of the tool's name u32]
 //! ```
 //!
 //! The numbers given to [`Kind`] and [`Class`] are part of the stored format.
@@ -11,11 +12,14 @@ use bytes::{Buf, BufMut};
 use integer_encoding::VarInt;
 
 use super::analyze;
+use super::rules::{Rules, Traits};
 use crate::model::Entry;
 
 /// Raise this in any release that changes what `analyze` finds in a message. Repairs name parts by
 /// their index, so facts of another parser would have the wrong part removed. Release 0.1 wrote 0.
-const PARSER: u8 = 1;
+const PARSER: u8 = 2;
+/// Older parsers wrote no byte of rules.
+const FIRST_WITH_RULES: u8 = 2;
 const PARSER_SHIFT: u8 = 6;
 const _: () = assert!(
     PARSER < 3,
@@ -23,14 +27,13 @@ const _: () = assert!(
 );
 
 const KIND: u8 = 0b111;
-const ITEM: u8 = 1 << 3;
-const CANNOT_OPEN: u8 = 1 << 4;
 const BLANK: u8 = 1 << 5;
 
 const CLASS: u8 = 0b1111;
 const HAS_ID: u8 = 1 << 4;
 const HAS_NAME: u8 = 1 << 5;
 const CLIPPABLE: u8 = 1 << 6;
+const HAS_TRAITS: u8 = 1 << 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -60,16 +63,23 @@ pub enum Class {
     Thinking = 4,
     Call = 5,
     Result = 6,
-    /// A result that lies in one message with its call.
+    /// A result that lies in a message of the model, as that of a tool which the provider runs.
     Output = 7,
     /// The request to approve a call, or the answer to it.
     Approval = 8,
+    /// Asks the provider to cache the prompt up to the part before it.
+    CacheMark = 9,
+    /// The id of an item, which must be the only one of its value in a prompt.
+    ItemId = 10,
 }
 
 impl Class {
     /// Whether a message with such a part is worth sending.
     pub fn has_substance(self) -> bool {
-        !matches!(self, Self::Marker | Self::Empty)
+        !matches!(
+            self,
+            Self::Marker | Self::Empty | Self::CacheMark | Self::ItemId
+        )
     }
 
     pub fn is_reasoning(self) -> bool {
@@ -77,7 +87,7 @@ impl Class {
     }
 }
 
-/// Names a call, by hashes: they are only ever compared within one step.
+/// Names a call, by hashes: they are only ever compared within one prompt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CallKey {
     pub id: Option<u32>,
@@ -100,6 +110,7 @@ impl CallKey {
 #[derive(Clone, Copy, Debug)]
 pub struct PartFacts {
     pub class: Class,
+    pub traits: Traits,
     pub tokens: u32,
     pub key: CallKey,
     /// Whether it is a result that can be shortened.
@@ -109,6 +120,7 @@ pub struct PartFacts {
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
     head: u8,
+    pub rules: Rules,
     parts: &'a [u8],
 }
 
@@ -130,8 +142,14 @@ impl<'a> Facts<'a> {
 
     #[inline]
     pub fn read(bytes: &'a [u8]) -> Self {
-        let (&head, parts) = bytes.split_first().unwrap_or((&0, &[]));
-        Self { head, parts }
+        let (&head, rest) = bytes.split_first().unwrap_or((&0, &[]));
+        let has_rules = head >> PARSER_SHIFT >= FIRST_WITH_RULES;
+        let (&rules, parts) = rest
+            .split_first()
+            .filter(|_| has_rules)
+            .unwrap_or((&0, rest));
+        let rules = Rules::from_bits_retain(rules);
+        Self { head, rules, parts }
     }
 
     #[inline]
@@ -145,14 +163,9 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Whether it is an item of the Responses API, where one reply spans several messages.
-    pub fn is_item(self) -> bool {
-        self.head & ITEM != 0
-    }
-
-    /// Whether its provider refuses a prompt that starts with it.
-    pub fn cannot_open(self) -> bool {
-        self.head & CANNOT_OPEN != 0
+    /// Whether it stays in every prompt, if only such messages come before it.
+    pub fn can_be_pinned(self) -> bool {
+        self.kind() == Kind::System || self.rules.contains(Rules::COMPACTION)
     }
 
     /// Whether it says nothing at all.
@@ -175,6 +188,10 @@ impl<'a> Facts<'a> {
         let mut rest = self.parts;
         std::iter::from_fn(move || {
             let tag = rest.try_get_u8().ok()?;
+            let traits = match tag & HAS_TRAITS {
+                0 => Traits::empty(),
+                _ => Traits::from_bits_retain(rest.try_get_u8().ok()?),
+            };
             let (tokens, length) = u32::decode_var(rest)?;
             rest.advance(length);
             let mut hash = |flag: u8| (tag & flag != 0).then(|| rest.try_get_u32().ok())?;
@@ -188,8 +205,11 @@ impl<'a> Facts<'a> {
                     6 => Class::Result,
                     7 => Class::Output,
                     8 => Class::Approval,
+                    9 => Class::CacheMark,
+                    10 => Class::ItemId,
                     _ => Class::Content,
                 },
+                traits,
                 tokens,
                 key: CallKey {
                     id: hash(HAS_ID),
@@ -208,23 +228,30 @@ fn is_current(facts: &[u8]) -> bool {
         .is_some_and(|head| head >> PARSER_SHIFT == PARSER)
 }
 
-pub(super) fn encode(kind: Kind, item: bool, cannot_open: bool, parts: &[PartFacts]) -> Vec<u8> {
+pub(super) fn encode(kind: Kind, rules: Rules, parts: &[PartFacts]) -> Vec<u8> {
     let flag = |set: bool, bit: u8| if set { bit } else { 0 };
     let blank = !parts.iter().any(|part| part.class.has_substance());
-    let flags = flag(item, ITEM) | flag(cannot_open, CANNOT_OPEN) | flag(blank, BLANK);
-    let mut out = vec![kind as u8 | flags | PARSER << PARSER_SHIFT];
+    let mut out = vec![kind as u8 | flag(blank, BLANK) | PARSER << PARSER_SHIFT];
     let plain = |part: &PartFacts| matches!(part.class, Class::Content | Class::Marker);
-    if blank || parts.iter().all(plain) {
-        return out;
+    let listed = if blank || parts.iter().all(plain) {
+        &[]
+    } else {
+        parts
+    };
+    if !(listed.is_empty() && rules.is_empty()) {
+        out.push(rules.bits());
     }
-    for part in parts {
+    for part in listed {
+        let has_traits = !part.traits.is_empty();
         let CallKey { id, name } = part.key;
         out.push(
             part.class as u8
                 | flag(id.is_some(), HAS_ID)
                 | flag(name.is_some(), HAS_NAME)
-                | flag(part.clippable, CLIPPABLE),
+                | flag(part.clippable, CLIPPABLE)
+                | flag(has_traits, HAS_TRAITS),
         );
+        out.extend(has_traits.then_some(part.traits.bits()));
         out.extend(part.tokens.encode_var_vec());
         id.into_iter()
             .chain(name)

@@ -3,10 +3,13 @@
 //! Everything here is pure. A message is a compact JSON object, and none is refused.
 
 mod facts;
+mod merge;
 mod node;
 mod part;
 mod rewrite;
+mod rules;
 mod shape;
+mod shapes;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -15,8 +18,10 @@ mod word_ends;
 use serde_json::Value;
 
 pub use self::facts::{CallKey, Class, Facts, Kind, PartFacts};
-pub use self::rewrite::{CLIP_MARK_TOKENS, Change, rewrite};
-use self::shape::{Family, Message};
+pub use self::merge::merge;
+pub use self::rewrite::{CLIP_MARK_TOKENS, Change, FILLER_TOKENS, filled, rewrite, signature};
+pub use self::rules::{Rules, Traits};
+use self::shape::Message;
 pub use self::tokens::{count_tokens, first_tokens, warm_up};
 
 /// What a message costs beyond its parts: its role and the marks around it.
@@ -32,15 +37,12 @@ pub struct Analysis {
 
 pub fn analyze(message: &str) -> Analysis {
     let Message {
-        kind,
-        family,
-        parts,
+        kind, rules, parts, ..
     } = Message::read(message);
     let parts: Vec<PartFacts> = parts.iter().map(part::Part::facts).collect();
-    let cannot_open = family == Family::Gemini && kind == Kind::Assistant;
     Analysis {
         tokens: (parts.iter()).fold(MESSAGE_TOKENS, |sum, part| sum.saturating_add(part.tokens)),
-        facts: facts::encode(kind, family == Family::Item, cannot_open, &parts),
+        facts: facts::encode(kind, rules, &parts),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -33,6 +34,21 @@ impl<'a> Node<'a> {
         Node::read(self.get(keys)?)
     }
 
+    /// The first of `keys` that is there and not null, with its value.
+    pub fn member(&self, keys: &[&'static str]) -> Option<(&'static str, &'a str)> {
+        keys.iter().find_map(|&key| Some((key, self.get(&[key])?)))
+    }
+
+    /// The objects in the list at the first of `keys`.
+    pub fn children(&self, keys: &[&str]) -> impl Iterator<Item = Node<'a>> + use<'a> {
+        let list = self.get(keys).and_then(elements);
+        list.into_iter().flatten().filter_map(Node::read)
+    }
+
+    pub fn is(&self, key: &str, text: &str) -> bool {
+        self.string(&[key]).is_some_and(|value| value == text)
+    }
+
     pub fn is_true(&self, key: &str) -> bool {
         self.get(&[key]) == Some("true")
     }
@@ -54,6 +70,13 @@ pub fn elements(json: &str) -> Option<Vec<&str>> {
         .then(|| serde_json::Deserializer::from_str(json))?;
     let values: Vec<&RawValue> = json::bounded(&mut array).ok()??;
     Some(values.into_iter().map(RawValue::get).collect())
+}
+
+/// Writes an object. A key that comes again keeps its first place and takes its last value.
+pub fn object<'k>(members: impl Iterator<Item = (&'k str, String)>) -> String {
+    let members: IndexMap<_, _> = members.collect();
+    let written = (members.iter()).map(|(key, value)| format!("{}:{value}", json::to_raw(key)));
+    format!("{{{}}}", written.collect::<Vec<_>>().join(","))
 }
 
 /// A value as a model reads it: a string's text, and other JSON without the `\u` escapes that

@@ -9,9 +9,7 @@ fn classes(message: &str) -> (Kind, Vec<Class>) {
 }
 
 fn rewritten(message: &str, changes: &[(usize, Change)]) -> String {
-    let mut out = Vec::new();
-    rewrite(message, changes.iter().copied(), &mut out);
-    String::from_utf8(out).unwrap()
+    rewrite(message, changes.iter().cloned())
 }
 
 #[test]
@@ -180,4 +178,50 @@ fn facts_of_an_older_parser_are_worked_out_again() {
     assert_eq!(found, [Class::Content, Class::Call]);
     assert!(!Facts::are_outdated(&entry));
     assert_eq!(entry.stored_facts(), facts);
+}
+
+#[test]
+fn claudes_thinking_is_found_in_every_frameworks_form() {
+    let signed = json!({"type": "thinking", "thinking": "Hm.", "signature": "Eq"});
+    let langchain = |block| json!({"type": "ai", "data": {"content": [block]}});
+    for message in [
+        langchain(json!({"type": "reasoning", "reasoning": "Hm.", "extras": {"signature": "Eq"}})),
+        langchain(
+            json!({"type": "non_standard", "value": {"type": "redacted_thinking", "data": "Eq"}}),
+        ),
+        langchain(
+            json!({"type": "reasoning_content", "reasoning_content": {"text": "Hm.", "signature": "Eq"}}),
+        ),
+        json!({"role": "assistant", "reasoning_content": "Hm.", "thinking_blocks": [signed]}),
+        json!({"role": "assistant", "reasoning_details": [{"format": "anthropic-claude-v1", "signature": "Eq"}]}),
+        json!({"role": "assistant", "content": [{"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "Eq"}}}]}),
+        json!({"kind": "response", "parts": [{"part_kind": "thinking", "content": "Hm.", "signature": "Eq", "provider_name": "anthropic"}]}),
+    ] {
+        let message = message.to_string();
+        assert_eq!(classes(&message).1, [Class::Thinking], "{message}");
+        let without = rewritten(&message, &[(0, Change::Remove)]);
+        assert!(
+            !without.contains("Eq") && !without.contains("Hm."),
+            "{without}"
+        );
+    }
+}
+
+#[test]
+fn mistrals_thinking_is_counted_and_is_not_claudes() {
+    let message = r#"{"role":"assistant","content":[{"type":"thinking","thinking":[{"type":"text","text":"one two"}]}]}"#;
+    assert_eq!(classes(message).1, [Class::Reasoning]);
+    assert_eq!(analyze(message).tokens, MESSAGE_TOKENS + 2);
+}
+
+#[test]
+fn a_clipped_shell_output_keeps_its_outcome() {
+    let outcome = json!({"type": "exit", "exit_code": 3});
+    let item = json!({"type": "shell_call_output", "call_id": "a", "output": [{"stdout": "word ".repeat(500), "stderr": "", "outcome": outcome}]});
+    let clipped = rewritten(&item.to_string(), &[(0, Change::Clip(50))]);
+    assert!(analyze(&clipped).tokens <= MESSAGE_TOKENS + 50);
+    assert_eq!(
+        clipped.parse::<Value>().unwrap()["output"][0]["outcome"],
+        outcome
+    );
 }

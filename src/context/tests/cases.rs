@@ -11,14 +11,6 @@ fn written(shape: Shape, notation: &str) -> (Chat, Vec<Value>) {
     (Chat::of(&stored), stored)
 }
 
-fn repairs(context: &Value) -> String {
-    let repairs = context["repairs"].as_array().unwrap().iter();
-    let each: Vec<String> = repairs
-        .map(|r| format!("{} {}", r["id"], r["reason"]))
-        .collect();
-    each.join(", ").replace('"', "")
-}
-
 #[test]
 fn calls_results_and_reasoning_stay_or_go_together_at_every_limit() {
     for shape in SHAPES {
@@ -97,12 +89,8 @@ fn what_a_provider_would_refuse_is_left_out_and_listed() {
         (Shape::Chat, "U A{ab} T{a} U", 4, "2 abandoned_call"),
         (Shape::Responses, "U A{ab} T{a} U", 4, "3 abandoned_call"),
         (Shape::Ui, "U A{a} U", 2, "2 abandoned_call"),
-        (
-            Shape::Chat,
-            "U A{a} U T{a}",
-            2,
-            "2 abandoned_call, 4 orphaned_result",
-        ),
+        (Shape::Chat, "U A{a} U T{a}", 4, "4 moved"),
+        (Shape::Chat, "U A U T{a}", 3, "4 orphaned_result"),
         (Shape::Chat, "U A{a} T{aa}", 3, "4 orphaned_result"),
         (Shape::Responses, "U R U", 2, "2 stranded_reasoning"),
         (

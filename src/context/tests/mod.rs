@@ -3,13 +3,15 @@
 mod cases;
 mod checker;
 mod properties;
+mod providers;
+mod repairs;
 mod shapes;
 mod stability;
 
 use serde_json::Value;
 
 use super::*;
-use crate::message::{self, Facts, Kind};
+use crate::message::{self, Facts};
 use crate::model::{Draft, Fields, OpId, Stamp};
 
 /// A session in memory.
@@ -26,12 +28,23 @@ struct Chat {
 impl Chat {
     fn of(messages: &[Value]) -> Self {
         let mut chat = Self::default();
-        messages.iter().for_each(|message| chat.push(message, None));
+        for message in messages {
+            chat.push_in(OpId(0), message, None);
+        }
         chat
     }
 
-    /// The entry's id is its seq.
+    /// Appends in a write of its own.
     fn push(&mut self, message: &Value, tokens: Option<u32>) {
+        self.push_in(
+            OpId(self.entries.last().map_or(1, |last| last.seq.into())),
+            message,
+            tokens,
+        );
+    }
+
+    /// The entry's id is its seq.
+    fn push_in(&mut self, op: OpId, message: &Value, tokens: Option<u32>) {
         let seq = self.entries.last().map_or(1, |last| last.seq + 1);
         let (id, message) = (seq.to_string(), message.to_string());
         let analysis = message::analyze(&message);
@@ -42,13 +55,13 @@ impl Chat {
             message: &message,
             ..Fields::default()
         });
-        let (op, micros) = (OpId(0), 0);
+        let micros = 0;
         self.entries.push(draft.stamped(Stamp { seq, op, micros }));
     }
 
     fn pinned(&self) -> usize {
-        let is_system = |entry: &&Entry| Facts::of(entry).kind() == Kind::System;
-        self.entries.iter().take_while(is_system).count()
+        let can_be_pinned = |entry: &&Entry| Facts::of(entry).can_be_pinned();
+        self.entries.iter().take_while(can_be_pinned).count()
     }
 
     fn source(&self) -> Source<'_> {
@@ -124,4 +137,12 @@ fn brim(max_messages: u32, max_tokens: Option<u32>) -> Request<'static> {
 
 fn words(count: usize) -> String {
     vec!["word"; count].join(" ")
+}
+
+fn repairs(context: &Value) -> String {
+    let repairs = context["repairs"].as_array().unwrap().iter();
+    let each: Vec<String> = repairs
+        .map(|r| format!("{} {}", r["id"], r["reason"]))
+        .collect();
+    each.join(", ").replace('"', "")
 }

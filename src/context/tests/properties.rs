@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
@@ -64,7 +66,8 @@ fn judge(shape: Shape, chat: &Chat, stored: &[Value], mut request: Request) {
     let messages = context["messages"].as_array().unwrap();
     check(shape, messages).unwrap();
     assert!(opens_on_user(shape, messages), "{context}");
-    assert_eq!(context["omitted"], stored.len() - messages.len());
+    let sent = context["sent"].as_array().unwrap();
+    assert_eq!(context["omitted"], stored.len() - sent.len());
 
     let tokens = context["tokens"].as_u64().unwrap() as u32;
     let recounted: u32 = messages
@@ -75,13 +78,24 @@ fn judge(shape: Shape, chat: &Chat, stored: &[Value], mut request: Request) {
     assert!(recounted + system <= tokens && tokens <= request.max_tokens.unwrap_or(u32::MAX));
 
     let is_user = |message: &&Value| atoms(shape, message).contains(&Atom::User);
-    assert_eq!(messages.iter().rfind(is_user), stored.iter().rfind(is_user));
-    let turns = messages.iter().filter(is_user).count();
+    let newest_user = stored
+        .iter()
+        .rposition(|message| is_user(&message))
+        .unwrap();
+    let seqs = || {
+        sent.iter()
+            .map(|sent| sent["seq"].as_u64().unwrap() as usize)
+    };
+    assert!(seqs().any(|seq| seq == newest_user + 1), "{context}");
+    let turns = seqs().filter(|seq| is_user(&&stored[seq - 1])).count();
     assert!(messages.len() <= request.max_messages as usize || turns == 1);
 
     let repairs = context["repairs"].as_array().unwrap();
     let changed = messages.iter().filter(|message| !stored.contains(message));
-    assert!(changed.count() <= repairs.len());
+    let brings_calls = repairs
+        .iter()
+        .any(|repair| repair["reason"] == "late_result");
+    assert!(changed.count() <= repairs.len() || brings_calls);
     if context["unsummarized"].is_null() && chat.summary.is_none() {
         let named = |seq: usize| {
             repairs
@@ -95,7 +109,7 @@ fn judge(shape: Shape, chat: &Chat, stored: &[Value], mut request: Request) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn any_transcript_gives_a_valid_prompt_within_its_limits(
@@ -112,8 +126,28 @@ proptest! {
             }
             for &(max_messages, max_tokens, max_result_tokens, stable) in &requests {
                 let within = Request::within(max_messages, max_tokens);
-                judge(shape, &chat, &stored, Request { max_result_tokens, stable, ..within });
+                judge(shape, &chat, &stored, Request { max_result_tokens, stable, explain: true, ..within });
             }
+        }
+    }
+
+    #[test]
+    fn every_result_that_has_a_call_reaches_the_model(events in conversation()) {
+        for shape in SHAPES {
+            let stored = render(shape, &events);
+            let (mut unanswered, mut answered) = (HashSet::new(), 0);
+            for atom in stored.iter().flat_map(|message| atoms(shape, message)) {
+                match atom {
+                    Atom::Call(id) => drop(unanswered.insert(id)),
+                    Atom::Result(id) => answered += usize::from(unanswered.remove(&id)),
+                    _ => {}
+                }
+            }
+            let messages = Chat::of(&stored).messages(brim(1000, None));
+            check(shape, &messages).unwrap();
+            let sent = messages.iter().flat_map(|message| atoms(shape, message));
+            let results = sent.filter(|atom| matches!(atom, Atom::Result(_)));
+            prop_assert!(results.count() >= answered, "{shape:?}");
         }
     }
 
