@@ -27,7 +27,7 @@ impl Plan<'_> {
             .filter(|&at| repaired.is_repaired(at));
         changed
             .map(|at| repaired.slots[at].entry.message_len())
-            .chain([repaired.brought_bytes()])
+            .chain(repaired.borrowed().map(|entry| entry.message_len()))
             .sum()
     }
 

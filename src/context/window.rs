@@ -71,9 +71,10 @@ impl Plan<'_> {
         messages.chain(recalled.map(Recalled::answer_len)).sum()
     }
 
-    /// The pinned entries, and then those of the window.
+    /// The pinned entries, those of the window, and then those that repairs borrow from.
     pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {
-        self.frame.source.pinned.iter().chain(self.entries())
+        let sent = self.frame.source.pinned.iter().chain(self.entries());
+        sent.chain(self.frame.repaired.borrowed())
     }
 
     /// The entries of the window, from its oldest turn on.

@@ -2,6 +2,7 @@
 
 mod recall;
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -112,7 +113,7 @@ impl Prompts {
             let plan = options.plan(view, &recalled, max_bytes)?;
             let bytes = plan.answer_len() + system_bytes(view);
             let outlines = plan.all_entries().filter(|entry| entry.is_outline());
-            let outlines = Vec::from_iter(outlines.map(|entry| entry.seq));
+            let outlines = Vec::from_iter(BTreeSet::from_iter(outlines.map(|entry| entry.seq)));
             let is_brief = bytes <= Batch::BYTES
                 && outlines.is_empty()
                 && plan.repaired_bytes() <= BRIEF_BYTES;

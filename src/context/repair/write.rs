@@ -3,6 +3,7 @@
 use super::layout::{Piece, Share};
 use super::{Part, Repaired};
 use crate::message::{self, Change, Class, Traits};
+use crate::model::Entry;
 
 impl Repaired<'_> {
     /// The pieces of each message, without the messages of the first `skipped` slots.
@@ -11,15 +12,20 @@ impl Repaired<'_> {
         messages.filter(move |pieces| pieces[0].slot >= skipped)
     }
 
-    /// How many bytes of stored messages must be parsed for the calls that are brought from them.
-    pub fn brought_bytes(&self) -> usize {
-        let brought = self
+    /// The entries that calls or signatures are taken from, which can be outside the window. Each
+    /// comes as often as it must be parsed.
+    pub fn borrowed(&self) -> impl Iterator<Item = &Entry> {
+        let pieces = self
             .layout
             .iter()
-            .filter(|piece| matches!(piece.share, Share::Calls(_)));
-        brought
-            .map(|piece| self.slots[piece.slot].entry.message_len())
-            .sum()
+            .filter(|piece| !self.parts_of(piece.slot).is_empty());
+        let slots = pieces.flat_map(move |piece| {
+            let parts = self.slots[piece.slot].parts.clone();
+            let signers =
+                parts.filter_map(move |at| Some(self.parts[self.signer(at, piece)?].slot));
+            signers.chain(matches!(piece.share, Share::Calls(_)).then_some(piece.slot))
+        });
+        slots.map(|at| self.slots[at].entry)
     }
 
     pub fn write_message(&self, pieces: &[Piece], out: &mut Vec<u8>) {
@@ -67,13 +73,7 @@ impl Repaired<'_> {
 
     fn changes(&self, at: usize, piece: &Piece) -> Vec<Change> {
         let part = &self.parts[at];
-        // A call that is brought to its result can be the first of its new reply.
-        let is_brought = matches!(&piece.share, Share::Calls(calls) if calls[0] == at);
-        let signer = match is_brought && !part.is(Traits::SIGNED) {
-            true => self.signed_sibling(part),
-            false => part.signed_by,
-        };
-        let signature = signer.and_then(|signer| {
+        let signature = self.signer(at, piece).and_then(|signer| {
             let slot = &self.slots[self.parts[signer].slot];
             message::signature(&slot.entry.message(), signer - slot.parts.start)
         });
@@ -84,6 +84,18 @@ impl Repaired<'_> {
             signature.map(Change::Sign),
         ];
         changes.into_iter().flatten().collect()
+    }
+
+    /// The call whose signature the part at `at` is given.
+    fn signer(&self, at: usize, piece: &Piece) -> Option<usize> {
+        let part = &self.parts[at];
+        match &piece.share {
+            // A call that is brought to its result can be the first of its new reply.
+            Share::Calls(calls) if calls[0] == at && !part.is(Traits::SIGNED) => {
+                self.signed_sibling(part)
+            }
+            _ => part.signed_by,
+        }
     }
 
     /// The nearest signed call in the same reply, which can span messages.

@@ -140,6 +140,16 @@ fn a_result_finds_its_call_far_outside_the_window() {
 }
 
 #[test]
+fn a_plan_names_the_entries_that_it_borrows_from() {
+    let chat = Chat::of(&render(Shape::Chat, &events("U A{a} U A U T{a}")));
+    let plan = plan(chat.source(), brim(3, None)).unwrap();
+    assert_eq!(
+        Vec::from_iter(plan.all_entries().map(|entry| entry.seq)),
+        [5, 6, 2]
+    );
+}
+
+#[test]
 fn words_follow_the_results_that_they_are_stored_with() {
     let words = json!({"type": "text", "text": "Hurry."});
     let calls = assistant(json!([
