@@ -67,7 +67,8 @@ impl Frame<'_> {
     pub fn cut_now(&self, reserve: Load) -> Result<Cut, NeedsOlder> {
         let cut = self.cut(self.now(), reserve)?;
         // The entry before the start is needed to say what was left out.
-        (self.complete || cut.turn > self.body())
+        let lacks_calls = || self.repaired.may_lack_calls(cut.run, self.body());
+        (self.complete || (cut.turn > self.body() && !lacks_calls()))
             .then_some(cut)
             .ok_or(NeedsOlder)
     }

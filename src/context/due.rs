@@ -62,10 +62,11 @@ pub fn due(source: Source, request: Request) -> Result<Due, NeedsOlder> {
         if newest == frame.body() && !frame.complete {
             return Err(NeedsOlder);
         }
+        let oldest = brim.turn.min(now.turn).min(newest);
         Ok(Due {
             left_through: frame.seq_before(now.run),
             leaving_through: frame.seq_before(soon.run),
-            droppable_through: frame.seq_before(brim.turn.min(now.turn).min(newest)),
+            droppable_through: frame.seq_before(frame.repaired.turn_needed_by(oldest)),
             finished_through: frame.seq_before(newest),
             upcoming_in_use: now.summary == Shown::Upcoming || frame.calls_for_upcoming(now),
             prefix_changed_at,

@@ -13,6 +13,7 @@ mod stride;
 #[cfg(test)]
 mod tests;
 mod thinking;
+mod warnings;
 mod window;
 
 use serde_json::value::RawValue;
@@ -20,6 +21,7 @@ use serde_json::value::RawValue;
 pub use self::due::{Due, due};
 pub use self::render::summary_tokens;
 pub use self::repair::Reason;
+pub use self::warnings::Warning;
 pub use self::window::{Plan, plan};
 use crate::model::{Entry, PromptLimits, Seq};
 

@@ -3,11 +3,10 @@
 use bytes::BufMut;
 use serde_json::json;
 
-use super::Recap;
-use super::repair::Reason;
 use super::window::Plan;
+use super::{Recap, warnings};
 use crate::json;
-use crate::message::{self, Change, MESSAGE_TOKENS};
+use crate::message::{self, MESSAGE_TOKENS};
 use crate::model::Seq;
 
 const SUMMARY_HEADING: &str = "Summary of the earlier conversation:\n";
@@ -24,19 +23,21 @@ impl Plan<'_> {
         let slots = &self.frame.repaired.slots;
         let summary = (self.cut.summary_clip).and(self.frame.recap(self.cut.summary));
         let messages = self.changed().map(|at| slots[at].entry.message_len());
+        let borrowed = self
+            .frame
+            .repaired
+            .borrowed()
+            .map(|entry| entry.message_len());
         messages
+            .chain(borrowed)
             .chain(summary.map(|summary| summary.text.len()))
             .sum()
     }
 
     /// The slots that are not sent as they are stored.
     fn changed(&self) -> impl Iterator<Item = usize> {
-        let is_changed = |&at: &usize| self.is_clipped(at) || self.frame.repaired.is_repaired(at);
-        self.frame.sent(self.cut).filter(is_changed)
-    }
-
-    fn is_clipped(&self, at: usize) -> bool {
-        at == self.cut.turn && self.cut.opener_clip.is_some()
+        let repaired = &self.frame.repaired;
+        (self.frame.sent(self.cut)).filter(|&at| repaired.is_repaired(at))
     }
 
     pub fn write(&self, version: &str, out: &mut Vec<u8>) {
@@ -96,10 +97,11 @@ impl Plan<'_> {
         out.put_slice(br#","repairs":"#);
         let repairs = self.changed().flat_map(|at| {
             let repair = move |reason| json!({"id": slots[at].entry.id(), "reason": reason});
-            let clipped = self.is_clipped(at).then_some(Reason::ClippedMessage);
-            (frame.repaired.reasons(at).into_iter().chain(clipped)).map(repair)
+            frame.repaired.reasons(at).into_iter().map(repair)
         });
         json::write(out, &repairs.collect::<Vec<_>>());
+        out.put_slice(br#","warnings":"#);
+        json::write(out, &warnings::about(self.entries()));
         if frame.request.explain {
             let kept = frame.sent(self.cut).filter(|&at| slots[at].kept);
             let sent = kept.map(|at| json!({"seq": slots[at].entry.seq, "tokens": slots[at].cost}));
@@ -124,32 +126,11 @@ impl Plan<'_> {
         let repaired = &self.frame.repaired;
         let opened_at = out.len();
         let folded = self.frame.request.inline && self.write_folded(system, out);
-        let sent = self
-            .frame
-            .sent(self.cut)
-            .skip(if folded { self.frame.body() } else { 0 });
-        for at in sent.filter(|&at| repaired.slots[at].kept) {
+        for message in repaired.messages(if folded { self.frame.body() } else { 0 }) {
             if out.len() > opened_at {
                 out.push(b',');
             }
-            let entry = repaired.slots[at].entry;
-            if self.is_clipped(at) {
-                let limit = repaired.slots[at].cost;
-                let clipped = message::clip_user_message(&entry.message(), entry.tokens, limit);
-                out.put_slice(clipped.as_bytes());
-                continue;
-            }
-            if !repaired.is_repaired(at) {
-                entry.write_message(out);
-                continue;
-            }
-            let changes = repaired
-                .part_repairs(at)
-                .map(|(part, reason)| match reason {
-                    Reason::ClippedResult => (part, Change::Clip(repaired.clip)),
-                    _ => (part, Change::Remove),
-                });
-            message::rewrite(&entry.message(), changes, out);
+            repaired.write_message(message, out);
         }
     }
 

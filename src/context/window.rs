@@ -64,15 +64,11 @@ pub fn plan<'a>(source: Source<'a>, request: Request<'a>) -> Result<Plan<'a>, Ne
     Frame::widening(source, request, |mut frame| {
         let cut = frame.cut_now(Load::default())?;
         let stale_through = frame.stale_thinking_through(cut)?;
-        for at in cut.run..frame.repaired.slots.len() {
-            if frame.repaired.slots[at].entry.seq > stale_through {
-                break;
-            }
-            frame.repaired.drop_thinking(at);
-        }
         if let Some(tokens) = cut.opener_clip {
-            frame.repaired.slots[cut.turn].cost = tokens;
+            frame.repaired.clip_message(cut.turn, tokens);
         }
+        let sent = Vec::from_iter(frame.sent(cut));
+        frame.repaired.settle(&sent, stale_through);
         Ok(Plan { frame, cut })
     })
 }
@@ -90,9 +86,10 @@ impl Plan<'_> {
         messages.chain(recalled.map(Recalled::answer_len)).sum()
     }
 
-    /// The pinned entries, and then those of the window.
+    /// The pinned entries, those of the window, and then those that repairs borrow from.
     pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {
-        self.frame.source.pinned.iter().chain(self.entries())
+        let sent = self.frame.source.pinned.iter().chain(self.entries());
+        sent.chain(self.frame.repaired.borrowed())
     }
 
     /// The entries of the window, from its oldest turn on.
@@ -233,7 +230,7 @@ impl<'a> Frame<'a> {
 
 pub(super) fn load(slots: &[Slot]) -> Load {
     let each = slots.iter().map(|slot| Load {
-        messages: slot.kept.into(),
+        messages: slot.messages(),
         tokens: slot.cost.into(),
     });
     each.fold(Load::default(), Load::add)
