@@ -24,15 +24,22 @@ impl RedisStore {
         check_format(found).map(|()| self.is_migrated.store(true, Relaxed))
     }
 
-    /// For a Redis that took no write at the start. Reads are served meanwhile.
-    pub(super) fn migrate_later(self: &Arc<Self>) {
+    /// For a Redis that took no write at the start, and for one that loses the mark with its data.
+    /// Reads are served meanwhile.
+    pub(super) fn keep_migrated(self: &Arc<Self>) {
         let store = Arc::downgrade(self);
+        let mut is_migrated = self.is_migrated.load(Relaxed);
         tokio::spawn(async move {
-            while let Some(store) = store.upgrade()
-                && let Err(error) = store.migrate().await
-            {
-                tracing::warn!(%error, "no write is taken until Redis is migrated");
-                tokio::time::sleep(Duration::from_secs(1)).await;
+            loop {
+                tokio::time::sleep(Duration::from_secs(if is_migrated { 60 } else { 1 })).await;
+                let Some(store) = store.upgrade() else { break };
+                match store.migrate().await {
+                    Ok(()) => is_migrated = true,
+                    Err(_) if is_migrated => {}
+                    Err(error) => {
+                        tracing::warn!(%error, "no write is taken until Redis is migrated")
+                    }
+                }
             }
         });
     }

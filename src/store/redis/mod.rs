@@ -52,12 +52,12 @@ impl RedisStore {
         let store = Arc::new(Self::new(config)?);
         store.link.follow_failovers();
         match store.migrate().await {
-            Err(Error::StoreFull(_)) => store.migrate_later(),
+            Ok(()) | Err(Error::StoreFull(_)) => store.keep_migrated(),
             Err(Error::Unavailable(cause)) => {
                 let what = format!("cannot use Redis at {}", store.link.address);
                 return Err(Error::Internal(format!("{what}: {cause}")));
             }
-            outcome => outcome?,
+            Err(error) => return Err(error),
         }
         store
             .link
