@@ -114,9 +114,8 @@ fn measure(client: &Client, session: &str, messages: &[Value]) -> Result<Counts>
             .iter()
             .all(|repair| repair["reason"] == "empty_content");
     let is_same = repairs.is_empty() && list(&whole["messages"]) == messages;
-    let is_changed = !is_same
-        && !(is_emptied
-            && without_empties(&whole["messages"]) == without_empties(&messages.into()));
+    let says_the_same = || without_empties(&whole["messages"]) == without_empties(&messages.into());
+    let is_changed = !(is_same || (is_emptied && says_the_same()));
     let is_warned = !list(&whole["warnings"]).is_empty();
 
     let mut windows = Vec::new();
