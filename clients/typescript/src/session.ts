@@ -96,5 +96,6 @@ function emptyContext<M>(): Context<M> {
     omitted: 0,
     unsummarized: null,
     repairs: [],
+    warnings: [],
   };
 }
