@@ -45,7 +45,7 @@ def _listens(port: int) -> bool:
 
 
 class Scripted(ThreadingHTTPServer):
-    """Answers each request with `answer`: a status and a body, or `None` to hang up."""
+    """Answers with `answer`: a status, a body and any headers, or `None` to hang up."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -61,8 +61,10 @@ class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if answer := self.server.answer(self, body):
-            status, content = answer
+            status, content, *headers = answer
             self.send_response(status)
+            for header in headers:
+                self.send_header(*header)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
@@ -77,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Proxy(Scripted):
     """Stands before the service, and spoils one request for each of its `faults`.
 
-    A fault is `None`; "lose", which loses the service's answer; or a status and a body.
+    A fault is `None`; "lose", which loses the service's answer; or an answer to give instead.
     """
 
     def __init__(self, upstream):

@@ -119,6 +119,7 @@ async def test_the_context_is_a_window_and_can_come_with_the_write(chat):
     written = await done(chat.append(said(*"abcde"), context=options))
     assert written["context"]["messages"] == said(*"cde")
     assert await done(chat.context(**options)) == written["context"]
+    assert written["context"]["warnings"] == []
     sent = (await done(chat.context(**options, explain=True)))["sent"]
     assert [each["seq"] for each in sent] == [3, 4, 5]
     assert sum(each["tokens"] for each in sent) == written["context"]["tokens"]

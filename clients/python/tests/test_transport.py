@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -51,6 +52,33 @@ async def test_a_file_is_sent_whole_on_a_retry(proxied, proxy, tmp_path):
     file.write_text(json.dumps(said("a", "b")))
     proxy.faults = [(502, b"")]
     assert (await done(proxied.import_file(file)))["imported"] == 1
+
+
+async def test_a_retry_waits_for_as_long_as_it_is_asked_to(proxied, proxy):
+    proxy.faults = [(429, b"", ("Retry-After", "1")), (503, b"", ("Retry-After", "soon"))]
+    began = time.monotonic()
+    assert await done(proxied.session("main").messages()) == []
+    assert time.monotonic() - began >= 1
+    assert len(proxy.seen) == 3
+
+
+@pytest.mark.parametrize("wait", ["3600", "Fri, 31 Dec 2100 23:59:59 GMT"])
+async def test_a_call_that_is_asked_to_wait_long_fails_at_once(proxied, proxy, wait):
+    problem = json.dumps({"code": "rate_limited", "detail": "Slow down."}).encode()
+    proxy.faults = [(429, problem, ("Retry-After", wait))]
+    with pytest.raises(ApiError, match="rate_limited"):
+        await done(proxied.session("main").messages())
+    assert len(proxy.seen) == 1
+
+
+async def test_a_list_tells_that_one_of_its_pages_was_degraded(proxied, proxy):
+    await done(proxied.create_session())
+    whole, partial = proxied.sessions(), proxied.sessions()
+    await listed(whole)
+    pages = [{"nextCursor": "2", "degraded": "The archive is down."}, {"nextCursor": None}]
+    proxy.faults = [(200, json.dumps({"sessions": [], **page}).encode()) for page in pages]
+    await listed(partial)
+    assert (whole.degraded, partial.degraded) == (None, "The archive is down.")
 
 
 async def test_the_callers_key_spans_calls(chat):

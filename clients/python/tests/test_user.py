@@ -31,6 +31,10 @@ async def test_archive_and_restore(user, chat):
     await done(chat.append(said("a", "b")))
     assert (await done(chat.archive()))["archived"]
     assert [found["sessionId"] for found in await listed(user.sessions(archived=True))] == ["main"]
+    await done(user.create_session(session_id="other"))
+    both = await listed(user.sessions(archived="any"))
+    assert {found["sessionId"] for found in both} == {"main", "other"}
+    assert (await done(user.session_page(archived="any")))["sessions"] == both
     assert not (await done(chat.restore()))["archived"]
     assert await done(chat.messages()) == said("a", "b")
 

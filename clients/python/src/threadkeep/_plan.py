@@ -54,6 +54,8 @@ class Pages(Generic[Mode, R]):
         """`page` maps a cursor to its items and the next cursor; `None` is both ends."""
         self._transport = transport
         self._page = page
+        #: Why items may be missing, if a page that has been read said so.
+        self.degraded: str | None = None
 
     def __iter__(self: "Pages[Sync, R]") -> Iterator[R]:
         require(self._transport, Sync, "`for`")

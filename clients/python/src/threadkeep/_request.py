@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import urllib3
+
+from ._objects import to_json
 from ._transport import Answer, Plan, Request, Transport
 from .errors import UnreachableError, foreign_answer, from_answer
 
 _RETRIED_STATUSES = frozenset({408, 429, 502, 503, 504})
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 4.0
+#: Asked to wait for longer than this, a call fails at once rather than seem to hang.
+_LONGEST_RETRY_AFTER_SECONDS = 60.0
 #: The fields whose own fields are the service's. Every other object is the caller's, untouched.
 _NESTED_FIELDS = ("window", "context")
 
@@ -42,14 +47,7 @@ def fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
-    # The SDKs' replies are Pydantic models. This is how they write one when it is sent back.
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    raise TypeError(f"a {type(value).__name__} cannot be stored: it is not JSON")
-
-
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=to_json).encode
 
 
 def _query_string(query: Mapping[str, Any]) -> str:
@@ -59,6 +57,16 @@ def _query_string(query: Mapping[str, Any]) -> str:
         if value is not None
     ]
     return "?" + "&".join(pairs) if pairs else ""
+
+
+def _retry_after(outcome: Answer | UnreachableError) -> float:
+    """The seconds that the answer asks the client to wait, if any."""
+    if isinstance(outcome, UnreachableError) or outcome.retry_after is None:
+        return 0
+    try:
+        return urllib3.Retry().parse_retry_after(outcome.retry_after)
+    except urllib3.exceptions.InvalidHeader:
+        return 0
 
 
 def call(
@@ -89,8 +97,11 @@ def call(
     for attempt in range(transport.retries):
         if isinstance(outcome, Answer) and outcome.status not in _RETRIED_STATUSES:
             break
+        asked = _retry_after(outcome)
+        if asked > _LONGEST_RETRY_AFTER_SECONDS:
+            break
         pause = min(_FIRST_PAUSE_SECONDS * 2.0**attempt, _LONGEST_PAUSE_SECONDS)
-        yield pause * random.uniform(0.5, 1)
+        yield asked + pause * random.uniform(0.5, 1)
         outcome = yield request
 
     if isinstance(outcome, UnreachableError):

@@ -39,6 +39,7 @@ class Request:
 class Answer:
     status: int
     body: bytes
+    retry_after: str | None = None
 
 
 #: Logic without I/O. It yields a request, or the seconds to pause, and is sent the outcome.
@@ -120,7 +121,7 @@ class Sync(Transport):
                 preload_content=request.save_to is None,
             )
             if request.save_to is None or response.status != 200:
-                return Answer(response.status, response.data)
+                return Answer(response.status, response.data, response.headers.get("Retry-After"))
             with request.save_to.open("wb") as file:
                 file.writelines(response.stream(_CHUNK_BYTES))
             return Answer(response.status, b"")
@@ -172,7 +173,8 @@ class Async(Transport):
                 timeout=timeout,
             ) as response:
                 if request.save_to is None or response.status != 200:
-                    return Answer(response.status, await response.read())
+                    content = await response.read()
+                    return Answer(response.status, content, response.headers.get("Retry-After"))
                 with request.save_to.open("wb") as file:
                     async for chunk in response.content.iter_chunked(_CHUNK_BYTES):
                         await asyncio.to_thread(file.write, chunk)

@@ -12,7 +12,7 @@ from .errors import ConflictError, NotFoundError
 R = TypeVar("R")
 
 #: The most messages that the service reads, or by default writes, in one call.
-_MESSAGES_PER_CALL = 1000
+MESSAGES_PER_CALL = 1000
 
 
 class Session(Resource[Mode]):
@@ -52,13 +52,18 @@ class Session(Resource[Mode]):
     ) -> Plan[types.Written]:
         """Adds bare `messages`, or `entries` with ids of your own, in one atomic step."""
         body = {"create": create, **fields(options), **batch(messages, entries)}
-        return self._call("POST", "/messages", body=body, key=idempotency_key)
+        written: types.Written = yield from self._call(
+            "POST", "/messages", body=body, key=idempotency_key
+        )
+        if "context" in written:
+            written["context"].setdefault("warnings", [])
+        return written
 
     @operation
     def extend(self, messages: types.Messages) -> Plan[None]:
         """Appends any number of messages, none included; atomic for each thousand."""
-        for start in range(0, len(messages), _MESSAGES_PER_CALL):
-            yield from Session.append.plan(self, messages[start : start + _MESSAGES_PER_CALL])
+        for start in range(0, len(messages), MESSAGES_PER_CALL):
+            yield from Session.append.plan(self, messages[start : start + MESSAGES_PER_CALL])
 
     @operation
     def replace(
@@ -88,8 +93,12 @@ class Session(Resource[Mode]):
             "omitted": 0,
             "unsummarized": None,
             "repairs": [],
+            "warnings": [],
         }
-        return _or_absent(self._call("GET", "/context", query={**options, "touch": touch}), empty)
+        query = {**options, "touch": touch}
+        context = yield from _or_absent(self._call("GET", "/context", query=query), empty)
+        context.setdefault("warnings", [])
+        return context
 
     @operation
     def page(
@@ -109,7 +118,7 @@ class Session(Resource[Mode]):
         """Every entry, oldest first."""
 
         def page(after: int | None) -> Plan[tuple[list[types.Entry], int | None]]:
-            found = yield from Session.page.plan(self, limit=_MESSAGES_PER_CALL, after=after or 0)
+            found = yield from Session.page.plan(self, limit=MESSAGES_PER_CALL, after=after or 0)
             return found["entries"], found["entries"][-1]["seq"] if found["hasMore"] else None
 
         return Pages(self._transport, page)
@@ -117,13 +126,18 @@ class Session(Resource[Mode]):
     @operation
     def messages(self, last: int | None = None) -> Plan[list[Any]]:
         """The stored messages, oldest first: all of them, or the `last` so many."""
-        newest_first: list[Any] = []
+        entries = yield from Session._newest_entries.plan(self, last)
+        return [entry["message"] for entry in entries]
+
+    @operation
+    def _newest_entries(self, last: int | None) -> Plan[list[types.Entry]]:
+        newest_first: list[types.Entry] = []
         before = None
         while last is None or len(newest_first) < last:
-            wanted = _MESSAGES_PER_CALL if last is None else last - len(newest_first)
-            limit = min(wanted, _MESSAGES_PER_CALL)
+            wanted = MESSAGES_PER_CALL if last is None else last - len(newest_first)
+            limit = min(wanted, MESSAGES_PER_CALL)
             found = yield from Session.page.plan(self, limit=limit, before=before)
-            newest_first.extend(entry["message"] for entry in reversed(found["entries"]))
+            newest_first.extend(reversed(found["entries"]))
             if not found["hasMore"]:
                 break
             before = found["entries"][0]["seq"]

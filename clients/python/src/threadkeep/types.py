@@ -9,6 +9,7 @@ from typing import Any, Literal, NotRequired, Required, TypeAlias, TypedDict
 
 #: JSON objects, or the Pydantic models that providers' SDKs return.
 Messages: TypeAlias = Sequence[Any]
+Archived: TypeAlias = bool | Literal["any"]
 Overflow: TypeAlias = Literal["keep", "drop"]
 Ttl: TypeAlias = int | Literal["never"]
 
@@ -56,9 +57,15 @@ class WindowOptions(TypedDict, total=False):
     stable: bool
 
 
-class ContextOptions(WindowOptions, total=False):
-    inline: bool
+class HistoryOptions(WindowOptions, total=False):
+    """What the adapters take."""
+
     recall: int
+
+
+class ContextOptions(HistoryOptions, total=False):
+    before_user: bool
+    inline: bool
     explain: bool
 
 
@@ -147,6 +154,8 @@ class SessionWithEntries(SessionInfo, EntryPage):
 class SessionPage(TypedDict):
     sessions: list[SessionInfo]
     nextCursor: str | None
+    #: Why the sessions that only the archive has are left out.
+    degraded: NotRequired[str]
 
 
 class Hit(TypedDict):
@@ -175,6 +184,11 @@ class Repair(TypedDict):
     reason: str
 
 
+class ContextWarning(TypedDict):
+    code: str
+    detail: str
+
+
 class Sent(TypedDict):
     seq: int
     tokens: int
@@ -191,7 +205,10 @@ class Context(TypedDict):
     omitted: int
     unsummarized: Gap | None
     repairs: list[Repair]
+    warnings: list[ContextWarning]
     sent: NotRequired[list[Sent]]
+    #: Why the search for `recalled` could not be made in full.
+    degraded: NotRequired[str]
 
 
 class Written(TypedDict):

@@ -42,14 +42,14 @@ class User(Resource[Mode]):
         limit: int | None = None,
         cursor: str | None = None,
         tag: str | None = None,
-        archived: bool | None = None,
+        archived: types.Archived | None = None,
     ) -> Plan[types.SessionPage]:
         """One page of sessions, last active first."""
         query = {"limit": limit, "cursor": cursor, "tag": tag, "archived": archived}
         return self._call("GET", "/sessions", query=query)
 
     def sessions(
-        self, *, tag: str | None = None, archived: bool | None = None
+        self, *, tag: str | None = None, archived: types.Archived | None = None
     ) -> Pages[Mode, types.SessionInfo]:
         """Every session, last active first."""
         return self._all("sessions", {"tag": tag, "archived": archived})
@@ -124,9 +124,11 @@ class User(Resource[Mode]):
         def page(cursor: str | None) -> Plan[tuple[list[Any], str | None]]:
             paging = {"limit": 200, "cursor": cursor}
             found = yield from self._call("GET", f"/{collection}", query=query | paging)
+            pages.degraded = found.get("degraded", pages.degraded)
             return found[collection], found["nextCursor"]
 
-        return Pages(self._transport, page)
+        pages: Pages[Mode, Any] = Pages(self._transport, page)
+        return pages
 
 
 def _memory(memory_id: str) -> str:
