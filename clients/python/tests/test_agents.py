@@ -8,6 +8,7 @@ from threadkeep.agents import ThreadkeepSession
 
 TURN = ["message", "reasoning", "function_call", "function_call_output", "message"]
 CITIES = ["Paris", "Oslo", "Lima"]
+OPEN_CALL = {"type": "function_call", "call_id": "open", "name": "get_weather", "arguments": "{}"}
 
 
 @agents.function_tool
@@ -65,11 +66,43 @@ async def test_the_system_prompt_leads_and_is_not_stored_again(agent, model, asy
     assert kinds(await chat.messages()) == TURN * 3
 
 
-async def test_the_sdks_limit_setting_is_kept(async_user):
-    settings = agents.SessionSettings(limit=2)
+@pytest.mark.parametrize("settings", [agents.SessionSettings(limit=2), {"limit": 2}])
+async def test_the_sdks_limit_setting_is_kept(async_user, settings):
     session = ThreadkeepSession(async_user.session("main"), session_settings=settings)
     await session.add_items(said(*"abcd"))
     assert await session.get_items() == said(*"cd")
+    assert session.session_settings.limit == 2
+
+
+async def test_a_paste_above_the_budget_does_not_end_the_chat(agent, model, async_user):
+    session = ThreadkeepSession(async_user.session("main"), max_tokens=300)
+    await agents.Runner.run(agent, "word " * 2000, session=session)
+    await hold_a_chat(agent, session)
+    assert all(str(prompt).count("word") < 300 for prompt in model.prompts[1:])
+
+
+@pytest.mark.parametrize("question", ["Weather in Rome?", "word " * 2000], ids=["short", "long"])
+async def test_an_unanswered_call_does_not_end_the_chat(agent, async_user, question):
+    session = ThreadkeepSession(async_user.session("main"), max_tokens=300)
+    await session.add_items([*said(question), OPEN_CALL])
+    await hold_a_chat(agent, session)
+
+
+async def test_a_run_can_bring_the_result_of_an_open_call(agent, model, async_user):
+    session = ThreadkeepSession(async_user.session("main"))
+    await session.add_items([*said("Weather in Rome?"), OPEN_CALL])
+    result = {"type": "function_call_output", "call_id": "open", "output": "Hot."}
+    await agents.Runner.run(agent, [result], session=session)
+    assert model.prompts == [[*said("Weather in Rome?"), OPEN_CALL, result]]
+
+
+async def test_recalled_text_is_sent_and_not_stored(agent, model, async_user):
+    await async_user.remember("Hates the weather in Paris")
+    chat = async_user.session("main")
+    session = ThreadkeepSession(chat, recall=1)
+    await hold_a_chat(agent, session, ["Paris", "Oslo"])
+    assert "Hates the weather in Paris" in model.prompts[-1][len(TURN)]["content"]
+    assert kinds(await chat.messages()) == TURN * 2
 
 
 def test_the_blocking_runner_works_turn_after_turn(agent, model, url, user_id):

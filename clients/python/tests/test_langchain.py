@@ -1,3 +1,4 @@
+import hashlib
 from datetime import UTC, datetime
 
 import pytest
@@ -79,3 +80,91 @@ def test_a_summary_that_lands_during_the_model_call_loses_nothing(sync_user):
     assert stored(sync_user)[6:] == [("human", "new"), ("ai", "ok")]
     lead = ThreadkeepChatMessageHistory(chat, max_messages=2).messages[0]
     assert (lead.type, "Earlier turns." in lead.content) == ("system", True)
+
+
+def recording(prompts):
+    return RunnableLambda(lambda messages: prompts.append(messages) or AIMessage("ok"))
+
+
+def asked_for_tools(user, results):
+    calls = [{"name": "get_weather", "args": {}, "id": f"c{at}"} for at in range(2)]
+    answers = [ToolMessage("18", tool_call_id=call["id"]) for call in calls]
+    messages = [HumanMessage("Weather?"), AIMessage("", tool_calls=calls), *answers[:results]]
+    user.session("main").append(messages)
+    return messages, answers[results:]
+
+
+def test_a_paste_above_the_budget_does_not_end_the_chat(sync_user):
+    prompts = []
+    chain = with_history(recording(prompts), sync_user, max_tokens=300)
+    chain.invoke([HumanMessage("word " * 2000)])
+    chain.invoke([HumanMessage("Next")])
+    sync_user.session("main").append([HumanMessage("word " * 2000)])
+    chain.invoke([HumanMessage("Last")])
+    assert all(str(prompt).count("word") < 300 for prompt in prompts[1:])
+    assert stored(sync_user)[-2:] == [("human", "Last"), ("ai", "ok")]
+
+
+@pytest.mark.parametrize("results", [0, 1])
+def test_an_unanswered_call_does_not_end_the_chat(sync_user, results):
+    messages, _ = asked_for_tools(sync_user, results)
+    alone = ThreadkeepChatMessageHistory(sync_user.session("main")).messages
+    prompts = []
+    with_history(recording(prompts), sync_user).invoke([HumanMessage("Never mind")])
+    assert prompts == [[*alone, HumanMessage("Never mind")]]
+    calls = [call["id"] for each in alone for call in getattr(each, "tool_calls", [])]
+    assert calls == [each.tool_call_id for each in alone if each.type == "tool"] == ["c0"][:results]
+    assert stored(sync_user)[len(messages) :] == [("human", "Never mind"), ("ai", "ok")]
+
+
+@pytest.mark.parametrize("results", [0, 1])
+async def test_a_chain_can_bring_the_results_of_open_calls(sync_user, results):
+    messages, due = asked_for_tools(sync_user, results)
+    chat = sync_user.session("main")
+    assert ThreadkeepChatMessageHistory(chat, keep_open_calls=True).messages == messages
+    assert ThreadkeepChatMessageHistory(chat).messages + due == messages + due
+    prompts = []
+    await with_history(recording(prompts), sync_user).ainvoke(due)
+    assert prompts == [messages + due]
+    assert ThreadkeepChatMessageHistory(chat).messages == [*messages, *due, AIMessage("ok")]
+
+
+def test_recalled_text_is_sent_and_not_stored(sync_user):
+    sync_user.remember("Owns a parrot")
+    history = ThreadkeepChatMessageHistory(sync_user.session("main"), recall=1)
+    history.add_user_message("My parrot?")
+    notes, question = history.messages
+    assert ("Owns a parrot" in notes.content, question.content) == (True, "My parrot?")
+
+    history.add_ai_message("Yes.")
+    prompts = []
+    with_history(recording(prompts), sync_user, recall=1).invoke([HumanMessage("Its name?")])
+    assert prompts[0][-2] == notes
+    assert [text for _, text in stored(sync_user)] == ["My parrot?", "Yes.", "Its name?", "ok"]
+
+
+def claude(messages):
+    """Signs its thinking with the text before it, and refuses a block whose text has changed."""
+    before = hashlib.sha256()
+    for message in messages:
+        for block in message.content:
+            if isinstance(block, dict) and block["type"] == "thinking":
+                assert block["signature"] == before.hexdigest()
+        before.update(message.text.encode())
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": before.hexdigest()}
+    return AIMessage([thinking, {"type": "text", "text": "word " * (len(messages) % 7 + 1)}])
+
+
+@pytest.mark.parametrize("window", [{}, {"max_tokens": 400}], ids=["messages", "tokens"])
+@pytest.mark.parametrize("reads_first", [True, False])
+def test_claudes_thinking_stays_valid_as_the_window_moves(sync_user, window, reads_first):
+    history = ThreadkeepChatMessageHistory(sync_user.session("main"), **window)
+    chain = with_history(RunnableLambda(claude), sync_user, **window)
+    for turn in range(100):
+        question = HumanMessage(f"Question {turn}. " * (turn % 5 + 1))
+        if reads_first:
+            chain.invoke([question])
+        else:
+            history.add_message(question)
+            history.add_message(claude(history.messages))
+    assert len(stored(sync_user)) == 200

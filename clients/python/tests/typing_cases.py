@@ -24,4 +24,6 @@ async def awaited() -> agents.Session:
     assert_type(await chat.context(max_tokens=100), types.Context)
     async for entry in chat.entries():
         assert_type(entry, types.Entry)
-    return ThreadkeepSession(chat)
+    session = ThreadkeepSession(chat, session_settings={"limit": 9}, recall=3)
+    agents.RunConfig(call_model_input_filter=session.fit)
+    return session
