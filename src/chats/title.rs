@@ -3,7 +3,7 @@
 
 use crate::cpu::compute;
 use crate::error::Result;
-use crate::llm::prose;
+use crate::llm::titles;
 use crate::logs::{Change, Logs, Snapshot, Want};
 use crate::message::{self, Facts, Kind};
 use crate::model::{
@@ -92,7 +92,12 @@ fn outdates(title: &Title, old: &Entry, new: Option<&Entry>) -> bool {
     let words = |entry: &Entry| message::text(&entry.message());
     let left = || new.map(words).unwrap_or_default();
     match (title.source, Facts::of(old).kind()) {
-        (TitleSource::Opening, Kind::User) => prose::opening(&words(old)) == title.text,
+        (TitleSource::Opening, Kind::User) => {
+            // Format 1 took the start of the whole message.
+            let whole = words(old);
+            let is_source = |text: &str| titles::start_of(text) == title.text;
+            is_source(&titles::own_words(&whole)) || is_source(&whole)
+        }
         (TitleSource::Model, Kind::User) => left() != words(old),
         // A reply that is saved as it streams only grows.
         (TitleSource::Model, Kind::Assistant) => !left().starts_with(&words(old)),
@@ -138,7 +143,7 @@ pub async fn read_both_ends<T: Send + 'static>(
 
 fn opening(entries: &[Entry]) -> Option<Title> {
     let (_, words) = first_words(entries, Kind::User)?;
-    Some(Title::new(prose::opening(&words), TitleSource::Opening))
+    Some(Title::new(titles::start_of(&words), TitleSource::Opening))
 }
 
 /// What the model makes a title from.
@@ -164,9 +169,13 @@ impl Exchange {
     }
 }
 
-/// The seq and the text of the first message of this kind that has any.
+/// The seq and the words of the first message of this kind that has any.
 fn first_words(entries: &[Entry], kind: Kind) -> Option<(Seq, String)> {
     let of_kind = (entries.iter()).filter(|entry| Facts::of(entry).kind() == kind);
-    let mut texts = of_kind.map(|entry| (entry.seq, message::text(&entry.message())));
+    let words = |entry: &Entry| match (kind, message::text(&entry.message())) {
+        (Kind::User, text) => titles::own_words(&text),
+        (_, text) => text,
+    };
+    let mut texts = of_kind.map(|entry| (entry.seq, words(entry)));
     texts.find(|(_, text)| !text.is_empty())
 }

@@ -6,7 +6,7 @@ use super::calls::{Calls, Urgency};
 use super::runner::{Job, JobError, Trigger};
 use crate::chats::title::{self, Exchange};
 use crate::error::Result;
-use crate::llm::{ChatModel, Failure, prompts, prose};
+use crate::llm::{ChatModel, Failure, prompts, titles};
 use crate::logs::{Logs, Reading, Snapshot};
 use crate::model::{LogKey, Title, TitleSource};
 use crate::retry::retrying;
@@ -31,7 +31,7 @@ impl Job for Titles {
         let input = prompts::title_input(&exchange.question, &exchange.reply);
         let call = (self.model).complete(Self::NAME, &self.model.settings.title_prompt, &input);
         let answer = self.calls.make(&key.user.tenant, Urgency::Background, call);
-        let text = prose::title(&answer.await?);
+        let text = titles::in_answer(&answer.await?);
         if text.is_empty() {
             return Err(Failure::Empty.into());
         }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -15,6 +16,16 @@ use crate::{json, message};
 /// No reply that is asked for here comes near these.
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_REPLY_DEPTH: usize = 32;
+/// OpenAI's word, and those that compatible servers pass on from other APIs.
+const NORMAL_STOPS: [&str; 7] = [
+    "stop",
+    "eos",
+    "eos_token",
+    "end_turn",
+    "stop_sequence",
+    "complete",
+    "completed",
+];
 
 /// Each field is described in `config/default.toml`.
 #[derive(Clone, Deserialize)]
@@ -40,6 +51,18 @@ struct Completion {
 struct Choice {
     message: Reply,
     finish_reason: Option<String>,
+    /// Gateways report here that their provider failed in the middle of a reply.
+    error: Option<IgnoredAny>,
+}
+
+impl Choice {
+    /// Servers have many names for what goes wrong, so any that is not known to be good is bad.
+    /// Some give no reason at all.
+    fn is_complete(&self) -> bool {
+        let reason = self.finish_reason.as_deref().unwrap_or_default();
+        let is_normal = |stop: &&str| stop.eq_ignore_ascii_case(reason);
+        self.error.is_none() && (reason.is_empty() || NORMAL_STOPS.iter().any(is_normal))
+    }
 }
 
 #[derive(Deserialize)]
@@ -105,7 +128,7 @@ impl ChatModel {
         let completion = reply.and_then(|reply| json::parse::<Completion>(&reply));
         let choice = completion.ok().and_then(|c| c.choices.into_iter().next());
         let choice = choice.ok_or(Failure::Malformed)?;
-        if let Some("length" | "content_filter") = choice.finish_reason.as_deref() {
+        if !choice.is_complete() {
             return Err(Failure::Unfinished);
         }
         // Some servers answer with a list of parts.
@@ -118,6 +141,46 @@ impl ChatModel {
         match prose::untagged(answer) {
             "" => Err(Failure::Empty),
             answer => Ok(answer.to_owned()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn is_complete(reason: Value, error: Value) -> bool {
+        let choice =
+            json!({"message": {"content": "They"}, "finish_reason": reason, "error": error});
+        crate::samples::parsed::<Choice>(choice).is_complete()
+    }
+
+    #[test]
+    fn only_a_normal_stop_completes_a_reply() {
+        for reason in [
+            json!("stop"),
+            json!("STOP"),
+            json!("eos_token"),
+            Value::Null,
+        ] {
+            assert!(is_complete(reason.clone(), Value::Null), "{reason}");
+            assert!(!is_complete(reason, json!({"code": 502})));
+        }
+        for reason in [
+            "length",
+            "content_filter",
+            "error",
+            "abort",
+            "tool_calls",
+            "model_length",
+            "MAX_TOKENS",
+            "insufficient_system_resource",
+            "refusal",
+            "a reason of tomorrow",
+        ] {
+            assert!(!is_complete(json!(reason), Value::Null), "{reason}");
         }
     }
 }

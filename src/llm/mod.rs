@@ -4,7 +4,8 @@ mod chat;
 pub mod embedder;
 mod endpoint;
 pub mod prompts;
-pub mod prose;
+mod prose;
+pub mod titles;
 
 pub use self::chat::{ChatModel, Settings};
 pub use self::endpoint::{Blame, Failure};

@@ -4,6 +4,24 @@ use crate::support::*;
 
 on_every_store!(the_opening_title_follows_the_first_message);
 
+#[tokio::test]
+async fn a_title_comes_from_the_users_own_words_and_goes_with_them() {
+    let backend = Backend::memory();
+    let service = backend.start();
+    let entries = [
+        entry("a", "<environment_context>Linux</environment_context>"),
+        entry(
+            "b",
+            "<app-notice>\nUse tabs.\n</app-notice>\nWhy is it slow?",
+        ),
+        entry("c", "later"),
+    ];
+    service.create_chat(json!({"entries": entries})).await;
+    assert_eq!(title(&service).await, "Why is it slow?");
+    service.delete(&format!("{MESSAGES}/b")).await;
+    assert_eq!(title(&service).await, "later");
+}
+
 const IMPORT: &str = "/v1/users/ada/import?onConflict=replace";
 
 fn reply(id: &str, text: &str) -> Value {
