@@ -30,6 +30,9 @@ pub struct NewEntry {
     /// Ignored, so that an entry which was read can be sent back as it is.
     #[serde(rename = "seq")]
     pub ignored_seq: Option<u64>,
+    /// Ignored, as `seq` is.
+    #[serde(rename = "outline")]
+    pub ignored_outline: Option<Object>,
 }
 
 impl NewEntry {
@@ -72,8 +75,12 @@ impl Prepared {
         })
     }
 
+    pub fn kind(&self) -> Kind {
+        Facts::read(&self.facts).kind()
+    }
+
     pub fn is_user_message(&self) -> bool {
-        Facts::read(&self.facts).kind() == Kind::User
+        self.kind() == Kind::User
     }
 
     /// What takes the place of `stored`, or `None` if it would be no different.

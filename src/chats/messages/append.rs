@@ -1,4 +1,4 @@
-//! Appending to a transcript, and replacing it.
+//! Appending to a transcript.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use super::Messages;
 use crate::chats::input::{NewEntry, Prepared, drafts, prepare};
 use crate::error::{Error, Result};
 use crate::logs::{Change, Committed, Conditions, Idempotency, Snapshot, Want};
-use crate::model::{Draft, Entry, LogKey, Overflow, Seq, Side, minted_id, parse_minted_id};
+use crate::model::{Draft, Entry, LogKey, Overflow, Seq, minted_id, parse_minted_id};
 use crate::retry::retrying;
 
 #[derive(Clone, Copy)]
@@ -39,30 +39,6 @@ impl Messages {
         let write = || self.append_prepared(key, &batch, how);
         let committed = self
             .write_batch(key, &batch, how.create, how.conditions, write)
-            .await?;
-        Ok(appended(committed, batch))
-    }
-
-    /// Makes the batch the whole transcript, creating the session if it is absent.
-    pub async fn replace(
-        &self,
-        key: &LogKey,
-        batch: Vec<NewEntry>,
-        conditions: Conditions<'_>,
-    ) -> Result<Appended> {
-        let batch = prepare(batch, &self.sessions.rules.limits).await?;
-        let decide = |session: Arc<Snapshot>| {
-            let batch = &batch;
-            async move { Ok((replacing(batch, &session).await?, ())) }
-        };
-        let write = || async {
-            Ok(self
-                .mutate(key, Want::NO_ENTRIES, conditions, decide)
-                .await?
-                .0)
-        };
-        let committed = self
-            .write_batch(key, &batch, true, conditions, write)
             .await?;
         Ok(appended(committed, batch))
     }
@@ -97,7 +73,7 @@ impl Messages {
     }
 
     /// Runs `write`, or else creates the session with the batch if it is absent and `create` is set.
-    async fn write_batch<F: Future<Output = Result<Committed>>>(
+    pub(super) async fn write_batch<F: Future<Output = Result<Committed>>>(
         &self,
         key: &LogKey,
         batch: &[Prepared],
@@ -172,29 +148,6 @@ impl Messages {
     }
 }
 
-/// What makes `batch` the whole transcript. Apps that save whole lists mostly add to them, so the
-/// entries that open both lists stay, and with them their dates and their summary.
-async fn replacing(batch: &[Prepared], session: &Snapshot) -> Result<Change> {
-    let with_ids = batch
-        .iter()
-        .take_while(|new| new.entry.id.is_some())
-        .count();
-    let stored = session.range(Side::After(0), with_ids as u32).await?;
-    let same_id = |(new, old): &(&Prepared, Entry)| new.entry.id.as_deref() == Some(&old.id());
-    let kept: Vec<_> = batch.iter().zip(stored).take_while(same_id).collect();
-    Ok(Change {
-        replace: Vec::from_iter(kept.iter().filter_map(|(new, old)| replacement(new, old))),
-        remove: match kept.last() {
-            Some((_, last)) => session.between(last.seq, Seq::MAX).await?,
-            None => Vec::new(),
-        },
-        clear: kept.is_empty(),
-        append: drafts(&batch[kept.len()..]),
-        exact: true,
-        ..Change::default()
-    })
-}
-
 /// What a batch does to a transcript that holds the `known` ones of its entries.
 fn merged(batch: &[Prepared], known: &HashMap<&str, Entry>, overflow: Overflow) -> Result<Change> {
     let stored = |new: &Prepared| known.get(new.entry.id.as_deref()?);
@@ -217,19 +170,24 @@ fn merged(batch: &[Prepared], known: &HashMap<&str, Entry>, overflow: Overflow) 
     Ok(change)
 }
 
-fn replacement(new: &Prepared, old: &Entry) -> Option<(Entry, Draft)> {
+pub(super) fn replacement(new: &Prepared, old: &Entry) -> Option<(Entry, Draft)> {
     Some((old.clone(), new.replacing(old)?))
 }
 
-fn given_ids(batch: &[Prepared]) -> impl Iterator<Item = &str> {
+pub(super) fn given_ids(batch: &[Prepared]) -> impl Iterator<Item = &str> {
     batch.iter().filter_map(|new| new.entry.id.as_deref())
 }
 
 /// New entries end the batch and end the transcript, so a minted id follows from its place.
-fn appended(committed: Committed, batch: Vec<Prepared>) -> Appended {
+pub(super) fn appended(committed: Committed, batch: Vec<Prepared>) -> Appended {
     let from_end = (0..batch.len() as Seq).rev();
     let id = |(new, from_end): (Prepared, Seq)| {
-        let minted = || minted_id(committed.version, committed.last_seq - from_end);
+        let minted = || {
+            minted_id(
+                committed.version,
+                committed.last_seq.saturating_sub(from_end),
+            )
+        };
         new.entry.id.unwrap_or_else(minted)
     };
     let ids = batch.into_iter().zip(from_end).map(id).collect();

@@ -1,7 +1,8 @@
-//! A session's transcript: reading it here, adding to it in `append`, and changing it in `edit`.
+//! A session's transcript: reading it here, and writing it in `append`, `replace` and `edit`.
 
 mod append;
 mod edit;
+mod replace;
 
 use std::sync::Arc;
 
