@@ -1251,6 +1251,12 @@ paths:
           type: integer
           format: int64
           minimum: 0
+      - name: outline
+        in: query
+        description: '`true` adds to each entry an `outline`: its role and its parts, in one form for every shape.'
+        required: false
+        schema:
+          type: boolean
       - name: touch
         in: query
         description: '`false` reads without sliding the expiry.'
@@ -1263,7 +1269,7 @@ paths:
           content:
             application/json:
               schema:
-                $ref: '#/components/schemas/EntryPage'
+                $ref: '#/components/schemas/OutlinedPage'
         default:
           description: A problem
           content:
@@ -2220,6 +2226,11 @@ components:
           format: int64
           description: Ignored, so that an entry which was read can be sent back as it is.
           minimum: 0
+        outline:
+          type:
+          - object
+          - 'null'
+          description: Ignored, as `seq` is.
       additionalProperties: false
     NewItems:
       type: object
@@ -2326,6 +2337,75 @@ components:
           - 'null'
           description: Refuse with 409 unless this is the session's `version`.
       additionalProperties: false
+    Outline:
+      type: object
+      description: What a message holds, in one form for every shape.
+      required:
+      - role
+      - parts
+      properties:
+        role:
+          $ref: '#/components/schemas/OutlineRole'
+        parts:
+          type: array
+          items:
+            $ref: '#/components/schemas/OutlinePart'
+    OutlinePart:
+      type: object
+      required:
+      - kind
+      - tool
+      - text
+      properties:
+        kind:
+          $ref: '#/components/schemas/OutlinePartKind'
+        tool:
+          type:
+          - string
+          - 'null'
+          description: The tool's name, if the part gives it.
+        text:
+          type: string
+          description: An ellipsis stands for any base64.
+    OutlinePartKind:
+      type: string
+      description: '`data` is an attachment, or anything else that is not words.'
+      enum:
+      - text
+      - reasoning
+      - call
+      - result
+      - data
+    OutlineRole:
+      type: string
+      description: A tool's results are `tool` under any role.
+      enum:
+      - system
+      - user
+      - assistant
+      - tool
+      - unknown
+    OutlinedEntry:
+      allOf:
+      - $ref: '#/components/schemas/Entry'
+      - type: object
+        properties:
+          outline:
+            $ref: '#/components/schemas/Outline'
+            description: With `outline=true` only.
+    OutlinedPage:
+      type: object
+      required:
+      - entries
+      - hasMore
+      properties:
+        entries:
+          type: array
+          items:
+            $ref: '#/components/schemas/OutlinedEntry'
+        hasMore:
+          type: boolean
+          description: Whether more lie in the direction of the paging.
     Overflow:
       type: string
       description: What happens to messages that have left the window.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::model::defaults;
-use crate::{api, archive, llm, logging, search, store};
+use crate::{api, archive, llm, logging, message, search, store};
 
 const DEFAULTS: &str = include_str!("../config/default.toml");
 
@@ -26,6 +26,7 @@ pub struct Config {
     pub tenants: HashMap<String, defaults::Settings>,
     pub auth: api::Auth,
     pub limits: Limits,
+    pub media: message::MediaCosts,
     pub search: search::Settings,
     pub embedding: llm::embedder::Settings,
     pub llm: llm::Settings,

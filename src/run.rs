@@ -25,6 +25,7 @@ use crate::{message, store};
 
 /// Opens the store, serves until `shutdown`, and drains.
 pub async fn run(config: Config, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
+    message::set_media_costs(config.media);
     let app = assemble(config).await?;
     message::warm_up();
     let (limits, jobs, router) = (app.limits, app.jobs.clone(), api::router(app));

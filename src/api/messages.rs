@@ -12,10 +12,12 @@ use super::extract::{Item, Payload, Query};
 use super::{App, AppState, Routes, schemas};
 use crate::chats::input::{NewEntry, batch};
 use crate::chats::{Append, Appended, ContextOptions, EntryPatch, Selection};
+use crate::cpu::compute;
 use crate::error::{Error, Result};
-use crate::json::{Object, bounded};
+use crate::json::{self, Object, bounded};
 use crate::limits::check_limit;
-use crate::model::{LogKey, Seq, Side, write_entries, write_page};
+use crate::message;
+use crate::model::{Entry, LogKey, Seq, Side, message_bytes, write_entries, write_page};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -154,13 +156,15 @@ struct PageQuery {
     before: Option<u64>,
     /// The page that starts just after this seq; 0 for the first.
     after: Option<u64>,
+    /// `true` adds to each entry an `outline`: its role and its parts, in one form for every shape.
+    outline: Option<bool>,
     /// `false` reads without sliding the expiry.
     touch: Option<bool>,
 }
 
 /// Read a page of the transcript, the newest by default
 #[utoipa::path(get, path = "/v1/users/{userId}/sessions/{sessionId}/messages", tag = "messages", params(PageQuery),
-    responses((status = 200, description = "The page, oldest first", body = schemas::EntryPage)))]
+    responses((status = 200, description = "The page, oldest first", body = schemas::OutlinedPage)))]
 async fn list_messages(app: AppState, key: LogKey, Query(query): Query<PageQuery>) -> Result<Json> {
     let seq = |number: u64| Seq::try_from(number).unwrap_or(Seq::MAX);
     let side = match (query.before, query.after) {
@@ -173,10 +177,28 @@ async fn list_messages(app: AppState, key: LogKey, Query(query): Query<PageQuery
         .messages
         .page(&key, side, limit, query.touch != Some(false))
         .await?;
+    if query.outline == Some(true) {
+        let bytes = message_bytes(&page.entries);
+        return Ok(compute(bytes, move || outlined(&page.entries, page.has_more)).await);
+    }
     Ok(Json::written(|out| {
         out.push(b'{');
         write_page(out, &page.entries, page.has_more);
     }))
+}
+
+fn outlined(entries: &[Entry], has_more: bool) -> Json {
+    Json::written(|out| {
+        out.put_slice(br#"{"entries":"#);
+        json::write_array(out, entries, |entry, out| {
+            entry.write_json(out);
+            out.pop();
+            out.put_slice(br#","outline":"#);
+            json::write(out, &message::outline(&entry.message()));
+            out.push(b'}');
+        });
+        out.put_slice(format!(r#","hasMore":{has_more}}}"#).as_bytes());
+    })
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -4,6 +4,7 @@
 use utoipa::ToSchema;
 
 use crate::json::Object;
+use crate::message::Outline;
 use crate::model::{Summary, Ttl, Window};
 
 #[derive(ToSchema)]
@@ -53,6 +54,24 @@ pub struct Entry {
 #[schema(rename_all = "camelCase")]
 pub struct EntryPage {
     pub entries: Vec<Entry>,
+    /// Whether more lie in the direction of the paging.
+    pub has_more: bool,
+}
+
+#[derive(serde::Deserialize, ToSchema)]
+pub struct OutlinedEntry {
+    #[serde(flatten)]
+    #[schema(value_type = Entry)]
+    pub entry: (),
+    /// With `outline=true` only.
+    #[schema(value_type = Option<Outline>, nullable = false)]
+    pub outline: Option<()>,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+pub struct OutlinedPage {
+    pub entries: Vec<OutlinedEntry>,
     /// Whether more lie in the direction of the paging.
     pub has_more: bool,
 }

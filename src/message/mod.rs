@@ -3,8 +3,11 @@
 //! Everything here is pure. A message is a compact JSON object, and none is refused.
 
 mod facts;
+mod media;
 mod node;
+mod outline;
 mod part;
+mod recount;
 mod rewrite;
 mod shape;
 #[cfg(test)]
@@ -15,6 +18,9 @@ mod word_ends;
 use serde_json::Value;
 
 pub use self::facts::{CallKey, Class, Facts, Kind, PartFacts};
+pub use self::media::{MediaCosts, set_media_costs};
+pub use self::outline::{Outline, outline};
+pub use self::recount::prompt_tokens;
 pub use self::rewrite::{CLIP_MARK_TOKENS, Change, rewrite};
 use self::shape::{Family, Message};
 pub use self::tokens::{count_tokens, first_tokens, warm_up};
@@ -34,12 +40,13 @@ pub fn analyze(message: &str) -> Analysis {
     let Message {
         kind,
         family,
-        parts,
+        mut parts,
     } = Message::read(message);
+    let beside_parts = MESSAGE_TOKENS + media::weigh(message, &mut parts);
     let parts: Vec<PartFacts> = parts.iter().map(part::Part::facts).collect();
     let cannot_open = family == Family::Gemini && kind == Kind::Assistant;
     Analysis {
-        tokens: (parts.iter()).fold(MESSAGE_TOKENS, |sum, part| sum.saturating_add(part.tokens)),
+        tokens: (parts.iter()).fold(beside_parts, |sum, part| sum.saturating_add(part.tokens)),
         facts: facts::encode(kind, family == Family::Item, cannot_open, &parts),
     }
 }
@@ -50,7 +57,7 @@ pub fn text(message: &str) -> String {
     let Message { kind, parts, .. } = Message::read(message);
     if kind == Kind::Unknown {
         let value = serde_json::from_str(message).unwrap_or_default();
-        return strings(&value).join("\n");
+        return media::without_base64(strings(&value).join("\n").into()).into();
     }
     let readable = (parts.iter()).filter(|part| part.spoken || part.class == Class::Result);
     let texts: Vec<&str> = readable.map(|part| &*part.text).collect();
@@ -79,6 +86,9 @@ pub fn script(message: &str, data_tokens: u32) -> String {
         let tool = part.tool.as_deref().unwrap_or("a tool");
         Some(match part.class {
             Class::Content if part.spoken => format!("{speaker}: {}\n", part.text),
+            Class::Content if part.tool.is_some() => {
+                format!("Assistant called {tool}: {}\n", data())
+            }
             Class::Content if part.text.is_empty() => format!("{speaker} attached a file.\n"),
             Class::Content => format!("{speaker} (data): {}\n", data()),
             Class::Call => format!("Assistant called {tool}: {}\n", data()),

@@ -6,10 +6,8 @@ use super::facts::{CallKey, Class, PartFacts};
 use super::node::{self, Node};
 use super::tokens::count_tokens;
 
-/// What an image costs, and the least that any other attachment does.
+/// What an attachment costs if `media::weigh` does not know its form.
 const ATTACHMENT_TOKENS: u32 = 1000;
-const BASE64_PER_TEXT_TOKEN: usize = 5;
-const BASE64_PER_BINARY_TOKEN: usize = 40;
 
 /// The JSON that must surround the text of a clipped result.
 pub type Wrapping = (&'static str, &'static str);
@@ -92,7 +90,10 @@ impl<'a> Part<'a> {
     }
 
     pub fn facts(&self) -> PartFacts {
-        let called = self.tool.as_deref().filter(|_| self.class == Class::Call);
+        let called = self
+            .tool
+            .as_deref()
+            .filter(|_| matches!(self.class, Class::Call | Class::Content));
         PartFacts {
             class: self.class,
             tokens: count_tokens(&self.text)
@@ -128,10 +129,10 @@ fn read_ui_tool<'a>(element: &Node<'a>, kind: &str, state: &str, parts: &mut Vec
     if !state.starts_with("output-") {
         return parts.push(call);
     }
-    parts.push(Part::new(
-        Class::Content,
-        format!("{}{}", call.tool.unwrap_or_default(), call.text).into(),
-    ));
+    parts.push(Part {
+        tool: call.tool,
+        ..Part::new(Class::Content, call.text)
+    });
     parts.push(Part {
         class: Class::Output,
         ..Part::result(element, &[], Some(BARE))
@@ -185,7 +186,7 @@ fn read_content<'a>(element: &Node<'a>, kind: &str) -> Option<Part<'a>> {
         "" if element.get(&["text"]).is_none() => {
             let file = element.child(&["inlineData", "inline_data", "fileData", "file_data"]);
             match file {
-                Some(file) => read_file(&file),
+                Some(_) => Part::image(),
                 None => return (element.members.len() == 1 && signed(element)).then(Part::default),
             }
         }
@@ -209,7 +210,7 @@ fn read_content<'a>(element: &Node<'a>, kind: &str) -> Option<Part<'a>> {
             let file = nested.as_ref().unwrap_or(element);
             match file.string(&["type"]).as_deref() {
                 Some("text" | "content") => Part::data(file.get(&["data", "content"])?),
-                _ => read_file(file),
+                _ => Part::image(),
             }
         }
         _ => return None,
@@ -219,24 +220,6 @@ fn read_content<'a>(element: &Node<'a>, kind: &str) -> Option<Part<'a>> {
 /// Signatures go by several names, at any depth: `signature`, `thoughtSignature` and so on.
 fn signed(element: &Node) -> bool {
     element.json.contains(r#"ignature":""#)
-}
-
-fn read_file<'a>(file: &Node<'a>) -> Part<'a> {
-    let data = ["data", "file_data", "base64", "url", "file", "audio"];
-    let data = file.get(&data).unwrap_or_default();
-    let declared = file.string(&["mediaType", "mimeType", "mime_type", "media_type"]);
-    let media_type = declared.as_deref().or(data.strip_prefix("\"data:"));
-    let tokens = match media_type.unwrap_or_default() {
-        image if image.starts_with("image") => 0,
-        text if text.starts_with("text") || text.starts_with("application/json") => {
-            data.len() / BASE64_PER_TEXT_TOKEN
-        }
-        _ => data.len() / BASE64_PER_BINARY_TOKEN,
-    };
-    Part {
-        attachment_tokens: ATTACHMENT_TOKENS.max(tokens as u32),
-        ..Part::default()
-    }
 }
 
 /// What a tool returned: text, any JSON, or parts among which there can be images.

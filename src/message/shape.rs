@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::facts::{Class, Kind};
+use super::media;
 use super::node::{self, Node};
 use super::part::{self, BARE, Part};
 
@@ -25,11 +26,13 @@ pub struct Message<'a> {
 impl<'a> Message<'a> {
     pub fn read(json: &'a str) -> Self {
         let known = read_simple(json).or_else(|| read_known(&Node::read(json)?));
-        known.unwrap_or_else(|| Self {
+        let mut message = known.unwrap_or_else(|| Self {
             kind: Kind::Unknown,
             family: Family::Chat,
             parts: vec![Part::data(json)],
-        })
+        });
+        media::hide_base64(&mut message.parts);
+        message
     }
 }
 

@@ -98,6 +98,25 @@ test("calls and results show in every message shape", async (t) => {
   }
 });
 
+test("roles and parts are the service's, and a file's bytes stay out of the way", async (t) => {
+  const image = { type: "image", source: { type: "base64", data: "iVBORw0KGgo1".repeat(100) } };
+  const messages = [
+    { type: "human", data: { content: [{ type: "text", text: "What is this?" }, image] } },
+    { role: "model", parts: [{ text: "It is white.", thought: true }, { text: "Snow." }] },
+    ...TOOL_STEPS.anthropic,
+    { role: "narrator" },
+  ];
+  await create("roles", { sessionId: "s", messages });
+  const page = await open(t, { user: "roles", session: "s" });
+  await shows(page, ".role", ["user", "assistant", "assistant", "tool", "unknown"]);
+  await shows(page, TEXTS, ["What is this?", "Snow."]);
+  await shows(page, ".reasoning pre", ["It is white."]);
+  await shows(page, ".data pre", [
+    '{"type":"image","source":{"type":"base64","data":"…"}}',
+    '{"role":"narrator"}',
+  ]);
+});
+
 test("a message of no known shape, or of any size, still shows", async (t) => {
   const odd = [
     {},

@@ -653,6 +653,8 @@ export interface components {
              * @description Ignored, so that an entry which was read can be sent back as it is.
              */
             seq?: number | null;
+            /** @description Ignored, as `seq` is. */
+            outline?: Record<string, unknown> | null;
         };
         NewItems: {
             items: Record<string, unknown>[];
@@ -684,6 +686,37 @@ export interface components {
             throughSeq: components["schemas"]["u32"];
             /** @description Refuse with 409 unless this is the session's `version`. */
             ifVersion?: string | null;
+        };
+        /** @description What a message holds, in one form for every shape. */
+        Outline: {
+            role: components["schemas"]["OutlineRole"];
+            parts: components["schemas"]["OutlinePart"][];
+        };
+        OutlinePart: {
+            kind: components["schemas"]["OutlinePartKind"];
+            /** @description The tool's name, if the part gives it. */
+            tool: string | null;
+            /** @description An ellipsis stands for any base64. */
+            text: string;
+        };
+        /**
+         * @description `data` is an attachment, or anything else that is not words.
+         * @enum {string}
+         */
+        OutlinePartKind: "text" | "reasoning" | "call" | "result" | "data";
+        /**
+         * @description A tool's results are `tool` under any role.
+         * @enum {string}
+         */
+        OutlineRole: "system" | "user" | "assistant" | "tool" | "unknown";
+        OutlinedEntry: components["schemas"]["Entry"] & {
+            /** @description With `outline=true` only. */
+            outline?: components["schemas"]["Outline"];
+        };
+        OutlinedPage: {
+            entries: components["schemas"]["OutlinedEntry"][];
+            /** @description Whether more lie in the direction of the paging. */
+            hasMore: boolean;
         };
         /**
          * @description What happens to messages that have left the window.
@@ -1920,6 +1953,8 @@ export interface operations {
                 before?: number;
                 /** @description The page that starts just after this seq; 0 for the first. */
                 after?: number;
+                /** @description `true` adds to each entry an `outline`: its role and its parts, in one form for every shape. */
+                outline?: boolean;
                 /** @description `false` reads without sliding the expiry. */
                 touch?: boolean;
             };
@@ -1938,7 +1973,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["EntryPage"];
+                    "application/json": components["schemas"]["OutlinedPage"];
                 };
             };
             /** @description A problem */

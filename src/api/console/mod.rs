@@ -26,7 +26,7 @@ macro_rules! assets {
 pub fn router() -> Router<Arc<App>> {
     let assets = assets! {
         "text/javascript; charset=utf-8": "api.js", "app.js", "dom.js", "picture.js", "place.js",
-            "session.js", "shapes.js", "sidebar.js", "transcript.js", "transfer.js";
+            "session.js", "sidebar.js", "transcript.js", "transfer.js";
         "text/css; charset=utf-8": "page.css", "session.css";
         "image/svg+xml": "icon.svg";
     };

@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::message::{CLIP_MARK_TOKENS, Class, Facts, Kind, MESSAGE_TOKENS, PartFacts};
+use crate::message::{
+    CLIP_MARK_TOKENS, Class, Facts, Kind, MESSAGE_TOKENS, PartFacts, prompt_tokens,
+};
 use crate::model::Entry;
 
 /// Why a message, or a part of it, was left out or changed.
@@ -89,7 +91,7 @@ impl<'a> Repaired<'a> {
                 parts: first..parts.len(),
                 refused: facts.is_blank().then_some(Reason::EmptyContent),
                 kept: true,
-                cost: entry.tokens,
+                cost: prompt_tokens(entry, facts),
                 starts: Starts::Nothing,
             }
         });
@@ -176,7 +178,8 @@ impl<'a> Repaired<'a> {
             let [sent, whole] =
                 [sent.sum(), whole.sum()].map(|sum: u64| sum + u64::from(MESSAGE_TOKENS));
             // In proportion, since the caller may have given the entry a count of its own.
-            slot.cost = (u64::from(slot.entry.tokens) * sent).div_ceil(whole) as u32;
+            let tokens = prompt_tokens(slot.entry, slot.facts);
+            slot.cost = (u64::from(tokens) * sent).div_ceil(whole) as u32;
         }
     }
 

@@ -3,7 +3,9 @@
 import { ask, byId, input } from "./dom.js";
 
 /**
- * @typedef {{ id: string, seq: number, createdAt: number, tokens: number, meta: object, message: any }} Entry
+ * @typedef {{ kind: "text" | "reasoning" | "call" | "result" | "data", tool: string | null, text: string }} Part
+ * @typedef {{ id: string, seq: number, createdAt: number, tokens: number, meta: object, message: any,
+ *   outline: { role: string, parts: Part[] } }} Entry
  * @typedef {{ text: string, throughSeq: number }} Summary
  * @typedef {{ sessionId: string, title: string | null, tags: string[], metadata: object,
  *   systemPrompt: string | null, summary: Summary | null, archived: boolean,

@@ -5,7 +5,7 @@ import { byId, count, fill, h, input, latestOnly, onSubmit, time } from "./dom.j
 import { outcomes, picture, sumTokens } from "./picture.js";
 import { longText, row } from "./transcript.js";
 
-/** @import { Context, Entry, Session } from "./api.js" */
+/** @import { Context, Entry, Query, Session } from "./api.js" */
 
 /**
  * @typedef {{ path: string[], session: Session, entries: Entry[], rows: Map<string, HTMLElement>,
@@ -33,9 +33,10 @@ export async function openSession(user, id, messageId) {
   const signal = closeSession("");
   const path = [user, "sessions", id];
   // Looking at a session must not keep it alive.
-  const { entries, hasMore, ...session } = await read(route(path, { limit: PAGE, touch: false }), {
-    signal,
-  });
+  const [session, { entries, hasMore }] = await Promise.all([
+    read(route(path, { limit: 0, touch: false }), { signal }),
+    readPage(path, { limit: PAGE }, signal),
+  ]);
   /** @type {View} */
   const view = (shown = { path, session, entries: [], rows: new Map(), hasMore, signal });
   showHeading(session);
@@ -55,6 +56,10 @@ export async function openSession(user, id, messageId) {
   if (messageId) reveal(view, messageId);
   else byId("transcript").lastElementChild?.scrollIntoView({ block: "end" });
 }
+
+/** @param {string[]} path @param {Query} query @param {AbortSignal} signal */
+const readPage = (path, query, signal) =>
+  read(route([...path, "messages"], { ...query, outline: true, touch: false }), { signal });
 
 /** @param {Session} session */
 function showHeading(session) {
@@ -105,8 +110,8 @@ async function loadBack(view, needsOlder) {
   const pages = [];
   let [oldest, hasMore] = [view.entries[0], view.hasMore];
   while (hasMore && needsOlder(oldest)) {
-    const query = { limit: pages.length ? LONGEST_PAGE : PAGE, before: oldest.seq, touch: false };
-    const page = await read(route([...view.path, "messages"], query), { signal: view.signal });
+    const query = { limit: pages.length ? LONGEST_PAGE : PAGE, before: oldest.seq };
+    const page = await readPage(view.path, query, view.signal);
     pages.unshift(page.entries);
     [oldest, hasMore] = [page.entries[0], page.hasMore];
   }

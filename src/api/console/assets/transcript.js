@@ -1,14 +1,12 @@
 // The rows of a transcript.
 
 import { count, h, time } from "./dom.js";
-import { readMessage } from "./shapes.js";
 
-/** @import { Entry } from "./api.js" */
-/** @import { Part } from "./shapes.js" */
+/** @import { Entry, Part } from "./api.js" */
 
 /** More than this is shown on request: an inline file can be megabytes on one line. */
 const SHOWN_CHARACTERS = 3000;
-const CAPTIONS = { call: "Calls", result: "Result", reasoning: "Reasoning", other: "" };
+const CAPTIONS = { call: "Calls", result: "Result", reasoning: "Reasoning", data: "Data" };
 
 /** @param {"p" | "pre"} tag @param {string} text */
 export function longText(tag, text) {
@@ -21,20 +19,19 @@ export function longText(tag, text) {
 }
 
 /** @param {Part} part */
-function partView({ kind, label, text }) {
+function partView({ kind, tool, text }) {
   if (kind === "text") return longText("p", text);
   const preview = text.slice(0, 200).replace(/\s+/g, " ");
   return h(
     "details",
     { className: `part ${kind}` },
-    h("summary", {}, CAPTIONS[kind], " ", h("b", {}, label), " ", h("code", {}, preview)),
+    h("summary", {}, CAPTIONS[kind], " ", h("b", {}, tool ?? ""), " ", h("code", {}, preview)),
     longText("pre", text),
   );
 }
 
 /** @param {Entry} entry */
-export function row(entry) {
-  const { role, parts } = readMessage(entry.message);
+export function row({ outline: { role, parts }, ...entry }) {
   const body = h("div", { className: "body" }, ...parts.map(partView));
   if (parts.length === 0) body.append(h("p", { className: "quiet" }, "(empty)"));
   /** @type {HTMLElement | undefined} */
