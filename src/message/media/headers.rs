@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::panic::catch_unwind;
 
 use bytes::Buf;
+use imagesize::ImageType;
 use lofty::config::ParseOptions;
 use lofty::file::AudioFile;
 use lofty::probe::Probe;
@@ -18,7 +19,12 @@ pub fn medium(file: &[u8]) -> Option<Medium> {
     if file.starts_with(b"%PDF-") {
         return Some(Medium::Pdf);
     }
-    imagesize::image_type(file).ok().map(|_| Medium::Image)
+    let is_image = match imagesize::image_type(file).ok()? {
+        // MP4 video and M4A sound start as HEIF does.
+        ImageType::Heif(_) => pixels(file).is_some(),
+        _ => true,
+    };
+    is_image.then_some(Medium::Image)
 }
 
 /// Width and height.

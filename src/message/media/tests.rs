@@ -210,7 +210,8 @@ fn a_video_costs_by_its_length_if_its_size_bears_that_out() {
             &600u32.to_be_bytes(),
             &ticks.to_be_bytes(),
         ];
-        let file = [header.concat(), noise(9000)].concat();
+        let start = b"\0\0\0\x10ftypmp42\0\0\0\0".to_vec();
+        let file = [start, header.concat(), noise(9000)].concat();
         assert_eq!(file_tokens("video/mp4", &file), cost);
     }
 }
