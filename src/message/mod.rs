@@ -3,9 +3,12 @@
 //! Everything here is pure. A message is a compact JSON object, and none is refused.
 
 mod facts;
+mod media;
 mod merge;
 mod node;
+mod outline;
 mod part;
+mod recount;
 mod rewrite;
 mod rules;
 mod shape;
@@ -19,7 +22,10 @@ mod word_ends;
 use serde_json::Value;
 
 pub use self::facts::{CallKey, Class, Facts, Kind, PartFacts};
+pub use self::media::{MediaCosts, set_media_costs};
 pub use self::merge::merge;
+pub use self::outline::{Outline, outline};
+pub use self::recount::prompt_tokens;
 pub use self::rewrite::{CLIP_MARK_TOKENS, Change, FILLER_TOKENS, filled, rewrite, signature};
 pub use self::rules::{Rules, Traits};
 use self::shape::Message;
@@ -39,11 +45,15 @@ pub struct Analysis {
 
 pub fn analyze(message: &str) -> Analysis {
     let Message {
-        kind, rules, parts, ..
+        kind,
+        rules,
+        mut parts,
+        ..
     } = Message::read(message);
+    let beside_parts = MESSAGE_TOKENS + media::weigh(message, &mut parts);
     let parts: Vec<PartFacts> = parts.iter().map(part::Part::facts).collect();
     Analysis {
-        tokens: (parts.iter()).fold(MESSAGE_TOKENS, |sum, part| sum.saturating_add(part.tokens)),
+        tokens: (parts.iter()).fold(beside_parts, |sum, part| sum.saturating_add(part.tokens)),
         facts: facts::encode(kind, rules, &parts),
     }
 }
@@ -54,7 +64,7 @@ pub fn text(message: &str) -> String {
     let Message { kind, parts, .. } = Message::read(message);
     if kind == Kind::Unknown {
         let value = serde_json::from_str(message).unwrap_or_default();
-        return strings(&value).join("\n");
+        return media::without_base64(strings(&value).join("\n").into()).into();
     }
     let readable = (parts.iter()).filter(|part| part.spoken || part.class == Class::Result);
     let texts: Vec<&str> = readable.map(|part| &*part.text).collect();
@@ -83,6 +93,9 @@ pub fn script(message: &str, data_tokens: u32) -> String {
         let tool = part.tool.as_deref().unwrap_or("a tool");
         Some(match part.class {
             Class::Content if part.spoken => format!("{speaker}: {}\n", part.text),
+            Class::Content if part.tool.is_some() => {
+                format!("Assistant called {tool}: {}\n", data())
+            }
             Class::Content if part.text.is_empty() => format!("{speaker} attached a file.\n"),
             Class::Content => format!("{speaker} (data): {}\n", data()),
             Class::Call => format!("Assistant called {tool}: {}\n", data()),

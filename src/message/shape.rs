@@ -6,6 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Deref;
 
 use super::facts::{Class, Kind};
+use super::media;
 use super::node::{self, Node};
 use super::part::{self, BARE, Field, Part, TEXT_LIST, Wrapping};
 use super::rules::Rules;
@@ -77,6 +78,7 @@ impl<'a> Message<'a> {
     pub fn read(json: &'a str) -> Self {
         let known = read_simple(json).or_else(|| read_known(&Typed::read(json)?));
         let mut message = known.unwrap_or_else(|| Self::new(Kind::Unknown, vec![Part::data(json)]));
+        media::hide_base64(&mut message.parts);
         let binds = |part: &Part| matches!(part.class, Class::Call | Class::Thinking);
         if message.kind != Kind::Assistant {
             message.rules -= Rules::ITEM | Rules::SPANS | Rules::CANNOT_OPEN;

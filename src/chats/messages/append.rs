@@ -1,4 +1,4 @@
-//! Appending to a transcript, and replacing it.
+//! Appending to a transcript.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use super::Messages;
 use crate::budget;
 use crate::chats::input::{NewEntry, Prepared, drafts, prepare};
 use crate::error::{Error, Result};
-use crate::logs::{Change, Committed, Conditions, Cursor, Idempotency, Snapshot, Want};
-use crate::model::{Draft, Entry, LogKey, Overflow, Seq, Side, minted_id, parse_minted_id};
+use crate::logs::{Change, Committed, Conditions, Idempotency, Snapshot, Want, Cursor};
+use crate::model::{Draft, Entry, LogKey, Overflow, Seq, minted_id, parse_minted_id};
 use crate::retry::retrying;
 
 #[derive(Clone, Copy)]
@@ -40,30 +40,6 @@ impl Messages {
         let write = || self.append_prepared(key, &batch, how);
         let committed = self
             .write_batch(key, &batch, how.create, how.conditions, write)
-            .await?;
-        Ok(appended(committed, batch))
-    }
-
-    /// Makes the batch the whole transcript, creating the session if it is absent.
-    pub async fn replace(
-        &self,
-        key: &LogKey,
-        batch: Vec<NewEntry>,
-        conditions: Conditions<'_>,
-    ) -> Result<Appended> {
-        let batch = prepare(batch, &self.sessions.rules.limits).await?;
-        let decide = |session: Arc<Snapshot>| {
-            let batch = &batch;
-            async move { Ok((replacing(batch, &session).await?, ())) }
-        };
-        let write = || async {
-            Ok(self
-                .mutate(key, Want::NO_ENTRIES, conditions, decide)
-                .await?
-                .0)
-        };
-        let committed = self
-            .write_batch(key, &batch, true, conditions, write)
             .await?;
         Ok(appended(committed, batch))
     }
@@ -103,7 +79,7 @@ impl Messages {
     }
 
     /// Runs `write`, or else creates the session with the batch if it is absent and `create` is set.
-    async fn write_batch<F: Future<Output = Result<Committed>>>(
+    pub(super) async fn write_batch<F: Future<Output = Result<Committed>>>(
         &self,
         key: &LogKey,
         batch: &[Prepared],
@@ -178,39 +154,6 @@ impl Messages {
     }
 }
 
-/// What makes `batch` the whole transcript. Apps that save whole lists mostly add to them, so the
-/// entries that open both lists stay, and with them their dates and their summary.
-async fn replacing(batch: &[Prepared], session: &Snapshot) -> Result<Change> {
-    let with_ids = batch
-        .iter()
-        .take_while(|new| new.entry.id.is_some())
-        .count();
-    let mut cursor = Cursor::new(Side::After(0), with_ids as u32);
-    let (mut replace, mut kept, mut last_kept) = (Vec::new(), 0, None);
-    'comparing: while let Some(stored) = cursor.next(session).await? {
-        for old in stored {
-            if batch[kept].entry.id.as_deref() != Some(&old.id()) {
-                break 'comparing;
-            }
-            replace.extend(replacement(&batch[kept], &old));
-            (kept, last_kept) = (kept + 1, Some(old.seq));
-        }
-        let replaced = replace.iter().map(|(old, _)| old.answer_len());
-        session.reserve_for(replaced.sum(), usize::MAX).await?;
-    }
-    Ok(Change {
-        replace,
-        remove: match last_kept {
-            Some(last) => session.outlines(Cursor::between(last, Seq::MAX)).await?,
-            None => Vec::new(),
-        },
-        clear: kept == 0,
-        append: drafts(&batch[kept..]),
-        exact: true,
-        ..Change::default()
-    })
-}
-
 /// What a batch does to a transcript that holds the `known` ones of its entries.
 fn merged(batch: &[Prepared], known: &HashMap<&str, Entry>, overflow: Overflow) -> Result<Change> {
     let stored = |new: &Prepared| known.get(new.entry.id.as_deref()?);
@@ -233,19 +176,24 @@ fn merged(batch: &[Prepared], known: &HashMap<&str, Entry>, overflow: Overflow) 
     Ok(change)
 }
 
-fn replacement(new: &Prepared, old: &Entry) -> Option<(Entry, Draft)> {
+pub(super) fn replacement(new: &Prepared, old: &Entry) -> Option<(Entry, Draft)> {
     Some((old.clone(), new.replacing(old)?))
 }
 
-fn given_ids(batch: &[Prepared]) -> impl Iterator<Item = &str> {
+pub(super) fn given_ids(batch: &[Prepared]) -> impl Iterator<Item = &str> {
     batch.iter().filter_map(|new| new.entry.id.as_deref())
 }
 
 /// New entries end the batch and end the transcript, so a minted id follows from its place.
-fn appended(committed: Committed, batch: Vec<Prepared>) -> Appended {
+pub(super) fn appended(committed: Committed, batch: Vec<Prepared>) -> Appended {
     let from_end = (0..batch.len() as Seq).rev();
     let id = |(new, from_end): (Prepared, Seq)| {
-        let minted = || minted_id(committed.version, committed.last_seq - from_end);
+        let minted = || {
+            minted_id(
+                committed.version,
+                committed.last_seq.saturating_sub(from_end),
+            )
+        };
         new.entry.id.unwrap_or_else(minted)
     };
     let ids = batch.into_iter().zip(from_end).map(id).collect();

@@ -20,6 +20,7 @@ pub use self::reason::Reason;
 use super::Load;
 use crate::message::{
     CLIP_MARK_TOKENS, Class, FILLER_TOKENS, Facts, Kind, MESSAGE_TOKENS, PartFacts, Rules, Traits,
+    prompt_tokens,
 };
 use crate::model::Entry;
 
@@ -160,7 +161,7 @@ impl<'a> Repaired<'a> {
                 extra: Load::default(),
                 rearranged: Vec::new(),
                 kept: true,
-                cost: entry.tokens,
+                cost: prompt_tokens(entry, facts),
                 starts: Starts::Nothing,
             }
         });
@@ -268,7 +269,7 @@ impl<'a> Repaired<'a> {
         let kept = || parts.iter().filter(|part| part.is_kept());
         slot.kept = slot.refused.is_none()
             && (parts.is_empty() || kept().any(|part| part.facts.class.has_substance()));
-        let mut cost = u64::from(slot.entry.tokens);
+        let mut cost = u64::from(prompt_tokens(slot.entry, slot.facts));
         if !slot.kept {
             cost = 0;
         } else if let Some(tokens) = slot.clipped_to {

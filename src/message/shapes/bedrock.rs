@@ -53,7 +53,7 @@ fn content<'a>(block: &Node<'a>) -> Option<Part<'a>> {
         return Some(Part::image());
     }
     match block.child(&["document", "video", "audio"]) {
-        Some(file) => Some(part::read_file(&file.child(&["source"])?)),
+        Some(file) => file.get(&["source"]).map(|_| Part::image()),
         None => block
             .get(&["json", "guardContent", "searchResult"])
             .map(Part::data),

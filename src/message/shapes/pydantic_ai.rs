@@ -67,9 +67,7 @@ fn prompt(content: &str) -> Part<'_> {
         .map(|item| match (node::string(item), Node::read(item)) {
             (Some(text), _) => Part::said(text),
             (_, Some(mark)) if mark.is("kind", "cache-point") => Part::default(),
-            (_, Some(file)) if file.get(&["data", "url", "file_id"]).is_some() => {
-                part::read_file(&file)
-            }
+            (_, Some(file)) if file.get(&["data", "url", "file_id"]).is_some() => Part::image(),
             _ => Part::data(item),
         });
     let mut part = part::joined(parts);
