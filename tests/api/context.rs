@@ -38,7 +38,7 @@ async fn a_write_can_answer_with_the_next_prompt(backend: &Backend) {
             "system": "Be kind.", "summary": null, "recalled": [],
             "messages": [system("Be brief."), system("Be right."), user("m5")],
             "tokens": 27, "version": written["version"], "omitted": 4,
-            "unsummarized": {"fromSeq": 3, "throughSeq": 6}, "repairs": [],
+            "unsummarized": {"fromSeq": 3, "throughSeq": 6}, "repairs": [], "warnings": [],
         })
     );
     let schemas = &service.get("/openapi.json").await.ok()["components"]["schemas"];
