@@ -74,6 +74,14 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// An item that has no role: a result, or something that the model did.
+    pub fn of_item(part: Part<'a>) -> Self {
+        match part.class {
+            Class::Result => Self::new(Kind::Tool, vec![part]),
+            _ => Self::new(Kind::Assistant, vec![part]),
+        }
+    }
+
     pub fn read(json: &'a str) -> Self {
         let known = read_simple(json).or_else(|| read_known(&Typed::read(json)?));
         let mut message = known.unwrap_or_else(|| Self::new(Kind::Unknown, vec![Part::data(json)]));

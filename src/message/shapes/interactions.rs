@@ -1,6 +1,6 @@
 //! The steps of Gemini's Interactions API. Its earlier form has the same objects as blocks.
 
-use crate::message::facts::{Class, Kind};
+use crate::message::facts::Kind;
 use crate::message::part::{self, BARE, Part, TYPED_TEXT_LIST};
 use crate::message::rules::{Rules, Traits};
 use crate::message::shape::{Message, Shape, Typed};
@@ -16,15 +16,7 @@ impl Shape for Interactions {
                 Some(_) => Message::new(Kind::System, vec![Part::data(step.json)]),
                 None => Message::with_role(step, "system")?,
             },
-            _ => {
-                let part = action(step)?;
-                let kind = if part.class == Class::Result {
-                    Kind::Tool
-                } else {
-                    Kind::Assistant
-                };
-                Message::new(kind, vec![part])
-            }
+            _ => Message::of_item(action(step)?),
         };
         message.writes_text(TYPED_TEXT_LIST);
         Some(message.with(Rules::ITEM | Rules::SPANS))

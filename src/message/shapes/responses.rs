@@ -31,15 +31,7 @@ impl Shape for Responses {
             "compaction" => {
                 Message::new(Kind::Assistant, vec![Part::default()]).with(Rules::COMPACTION)
             }
-            _ => {
-                let part = action(item)?;
-                let kind = if part.class == Class::Result {
-                    Kind::Tool
-                } else {
-                    Kind::Assistant
-                };
-                Message::new(kind, vec![part])
-            }
+            _ => Message::of_item(action(item)?),
         };
         message.parts.extend(own_id(item, &message));
         Some(message.with(Rules::ITEM | Rules::SPANS))
