@@ -79,5 +79,4 @@ async def test_the_manuals_snippets_run(keyless, model, monkeypatch, page, posit
 )
 def test_results_are_typed_as_the_service_describes_them(url, ours, schema):
     schemas = urllib3.request("GET", f"{url}/openapi.json").json()["components"]["schemas"]
-    filled_in_by_the_client = {"warnings"} if ours is types.Context else set()
-    assert set(ours.__annotations__) == {*schemas[schema]["properties"], *filled_in_by_the_client}
+    assert set(ours.__annotations__) == set(schemas[schema]["properties"])

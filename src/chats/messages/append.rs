@@ -9,7 +9,7 @@ use super::Messages;
 use crate::budget;
 use crate::chats::input::{NewEntry, Prepared, drafts, prepare};
 use crate::error::{Error, Result};
-use crate::logs::{Change, Committed, Conditions, Idempotency, Snapshot, Want, Cursor};
+use crate::logs::{Change, Committed, Conditions, Cursor, Idempotency, Snapshot, Want};
 use crate::model::{Draft, Entry, LogKey, Overflow, Seq, minted_id, parse_minted_id};
 use crate::retry::retrying;
 

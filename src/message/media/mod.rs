@@ -52,11 +52,14 @@ pub fn weigh(message: &str, parts: &mut [Part]) -> u32 {
             .iter_mut()
             .map(|it| std::mem::take(&mut it.tokens)))
     };
+    // Payloads come first, since one may lie inside the place of another part.
+    let in_payloads = Vec::from_iter(parts.iter().map(|part| {
+        let places =
+            (part.payload.iter()).flat_map(|it| it.attachments.into_iter().chain([it.place]));
+        sum(places.map(&mut take))
+    }));
     let mut unplaced = None;
-    for (at, part) in parts.iter_mut().enumerate() {
-        let in_payload = (part.payload.as_ref()).map_or(0, |payload| {
-            take(payload.place) + payload.attachments.map_or(0, &mut take)
-        });
+    for (at, (part, in_payload)) in parts.iter_mut().zip(in_payloads).enumerate() {
         let beside = sum(part.places.iter().map(|place| take(place)));
         // Clipping replaces the payload alone, so it could not bring such a part within a limit.
         part.payload.take_if(|_| beside > 0);

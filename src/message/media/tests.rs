@@ -316,17 +316,17 @@ fn a_link_is_a_medium_in_an_attachment_and_text_in_a_tools_records() {
 }
 
 #[test]
-fn a_result_is_clipped_to_its_words_unless_its_media_would_stay() {
+fn a_result_is_clipped_to_its_words_and_its_media_go() {
     let data = STANDARD.encode(png(1024, 768));
     let message = returned(json!({"image": data, "title": "Login"})).to_string();
-    let mut clipped = Vec::new();
-    rewrite(&message, [(0, Change::Clip(50))].into_iter(), &mut clipped);
-    let clipped = String::from_utf8(clipped).unwrap();
+    let clipped = rewrite(&message, [(0, Change::Clip(50))].into_iter());
     assert!(clipped.contains("Login") && !clipped.contains(&data[..20]));
 
     let parts = json!([{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]);
     let message = sent(json!({"functionResponse": {"response": {}, "parts": parts}}));
     let facts = analyze(&message.to_string()).facts;
     let result = Facts::read(&facts).parts().next().unwrap();
-    assert!(result.tokens > 1000 && !result.clippable);
+    assert!(result.tokens > 1000 && result.clippable);
+    let clipped = rewrite(&message.to_string(), [(0, Change::Clip(50))].into_iter());
+    assert!(!clipped.contains("AAAA"), "{clipped}");
 }

@@ -52,12 +52,7 @@ class Session(Resource[Mode]):
     ) -> Plan[types.Written]:
         """Adds bare `messages`, or `entries` with ids of your own, in one atomic step."""
         body = {"create": create, **fields(options), **batch(messages, entries)}
-        written: types.Written = yield from self._call(
-            "POST", "/messages", body=body, key=idempotency_key
-        )
-        if "context" in written:
-            written["context"].setdefault("warnings", [])
-        return written
+        return self._call("POST", "/messages", body=body, key=idempotency_key)
 
     @operation
     def extend(self, messages: types.Messages) -> Plan[None]:
@@ -96,9 +91,7 @@ class Session(Resource[Mode]):
             "warnings": [],
         }
         query = {**options, "touch": touch}
-        context = yield from _or_absent(self._call("GET", "/context", query=query), empty)
-        context.setdefault("warnings", [])
-        return context
+        return _or_absent(self._call("GET", "/context", query=query), empty)
 
     @operation
     def page(
