@@ -31,7 +31,7 @@ async fn tenants_are_apart_and_have_their_own_defaults(backend: &Backend) {
         .problem(404, "session_not_found");
     assert_eq!(
         settings(call("z:1", "POST", SESSIONS, chat).await.expect(201)),
-        json!([604800, 50])
+        json!([604800, null])
     );
     call("ol", "GET", CHAT, "")
         .await

@@ -448,7 +448,8 @@ export interface components {
             omitted: number;
             unsummarized: components["schemas"]["Unsummarized"] | null;
             repairs: components["schemas"]["Repair"][];
-            /** @description With `explain=true`: the stored messages that are sent, in the prompt's order. */
+            warnings: components["schemas"]["Warning"][];
+            /** @description With `explain=true`: the stored messages that are sent, oldest first. */
             sent?: components["schemas"]["Sent"][];
             /** @description With `recall`: why the search could not be made in full. */
             degraded?: string;
@@ -765,7 +766,7 @@ export interface components {
          * @description Why a message, or a part of it, was left out or changed.
          * @enum {string}
          */
-        RepairReason: "abandoned_call" | "orphaned_result" | "stranded_reasoning" | "stale_thinking" | "empty_content" | "clipped_result" | "clipped_message" | "before_first_user_message";
+        RepairReason: "abandoned_call" | "orphaned_result" | "stranded_reasoning" | "stale_thinking" | "empty_content" | "clipped_result" | "clipped_message" | "before_first_user_message" | "moved" | "merged" | "late_result" | "moved_signature" | "invalid_arguments" | "empty_result" | "repeated_id" | "extra_cache_mark";
         /** @description Takes `messages` or `entries`. */
         ReplaceRequest: {
             messages?: Record<string, unknown>[] | null;
@@ -874,6 +875,14 @@ export interface components {
             /** Format: int32 */
             throughSeq: number;
         };
+        /** @description Something about the prompt that its caller should know. */
+        Warning: {
+            code: components["schemas"]["WarningCode"];
+            /** @description For people. Its wording may change. */
+            detail: string;
+        };
+        /** @enum {string} */
+        WarningCode: "unknown_shape";
         Window: {
             /**
              * Format: int32
