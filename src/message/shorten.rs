@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use super::rewrite::{CLIP_MARK, CLIP_MARK_TOKENS};
 use super::{MESSAGE_TOKENS, analyze, first_tokens};
 
+/// What a message counts at most that holds only the mark.
+const LEAST_TOKENS: u32 = MESSAGE_TOKENS + CLIP_MARK_TOKENS;
+
 /// The start of `text`, marked as clipped, in at most `limit` tokens.
 pub fn clip_text(text: &str, limit: u32) -> String {
     [
@@ -21,7 +24,10 @@ pub fn clip_user_message(message: &str, tokens: u32, limit: u32) -> String {
     let limit = (u64::from(limit) * u64::from(counted) / u64::from(tokens.max(1))) as u32;
     let text = clip_text(&super::text(message), limit.saturating_sub(MESSAGE_TOKENS));
     let mut message = serde_json::from_str(message).unwrap_or_default();
-    if set_text(&mut message, &text).is_none() {
+    // A member that we don't know of may hold an attachment too.
+    if set_text(&mut message, &text).is_none()
+        || analyze(&message.to_string()).tokens > limit.max(LEAST_TOKENS)
+    {
         message = json!({"role": "user", "content": text});
     }
     message.to_string()
@@ -31,6 +37,12 @@ pub fn clip_user_message(message: &str, tokens: u32, limit: u32) -> String {
 fn set_text(message: &mut Value, text: &str) -> Option<()> {
     let mut keys = ["parts", "content", "kwargs", "data"].into_iter();
     let key = keys.find(|key| message.get(key).is_some_and(|body| !body.is_null()))?;
+    let members = message.as_object_mut()?;
+    members.retain(|name, _| !["images", "experimental_attachments"].contains(&&**name));
+    // The AI SDK's version 4 repeats the text of the parts here.
+    if let Some(content) = members.get_mut("content").filter(|it| it.is_string()) {
+        *content = text.into();
+    }
     let body = &mut message[key];
     *body = match body {
         Value::Object(_) => return set_text(body, text),
@@ -77,6 +89,15 @@ mod tests {
             (
                 json!({"id": "a", "role": "user", "parts": [{"type": "file", "url": "x"}]}),
                 json!({"id": "a", "role": "user", "parts": [{"type": "text", "text": mark}]}),
+            ),
+            (
+                json!({"role": "user", "content": "", "images": ["AAAA"]}),
+                json!({"role": "user", "content": mark}),
+            ),
+            (
+                json!({"id": "a", "role": "user", "content": "", "parts": [{"type": "file", "url": "x"}],
+                    "experimental_attachments": [{"url": "x", "contentType": "image/png"}]}),
+                json!({"id": "a", "role": "user", "content": mark, "parts": [{"type": "text", "text": mark}]}),
             ),
         ] {
             let written = clip_user_message(&message.to_string(), 1004, 100);

@@ -97,14 +97,14 @@ async fn read_kept(batch: &[Prepared], session: &Snapshot) -> Result<Kept> {
         stored.extend(page);
         let bytes = stored.iter().map(Entry::answer_len).sum();
         session.reserve_for(bytes, usize::MAX).await?;
-        staying = kept(batch, stored.clone(), session.record.dropped);
+        staying = kept(batch, &stored, session.record.dropped);
     }
     Ok(staying)
 }
 
-fn kept(batch: &[Prepared], stored: Vec<Entry>, dropped: Dropped) -> Kept {
-    let is_system = |old: &&Entry| Facts::of(old).kind() == Kind::System;
-    let pinned = stored.iter().take_while(is_system).count();
+fn kept(batch: &[Prepared], stored: &[Entry], dropped: Dropped) -> Kept {
+    let can_be_pinned = |old: &&Entry| Facts::of(old).can_be_pinned();
+    let pinned = stored.iter().take_while(can_be_pinned).count();
     let given: HashSet<&str> = given_ids(batch).collect();
     let is_same = |at: usize, old: &Entry| {
         batch.get(at).is_some_and(|new| match &new.entry.id {
@@ -112,11 +112,16 @@ fn kept(batch: &[Prepared], stored: Vec<Entry>, dropped: Dropped) -> Kept {
             None => !given.contains(&*old.id()) && stands_for(new, old),
         })
     };
-    let gone = dropped_part(batch, pinned, dropped)
-        .filter(|gone| stored.get(pinned).is_some_and(|old| is_same(gone.end, old)))
-        .unwrap_or(0..0);
-    let places = (0..gone.start).chain(gone.end..);
-    let mut kept = Kept::from_iter(places.zip(stored).take_while(|(at, old)| is_same(*at, old)));
+    let around = |gone: Range<usize>| {
+        let pairs = (0..gone.start)
+            .chain(gone.end..)
+            .zip(stored.iter().cloned());
+        Kept::from_iter(pairs.take_while(|(at, old)| is_same(*at, old)))
+    };
+    // Live messages can have the totals of the dropped ones, so a tie is read as no gap.
+    let mut kept = around(0..0);
+    let with_gap = dropped_part(batch, pinned, dropped).map(around);
+    kept = with_gap.filter(|it| it.len() > kept.len()).unwrap_or(kept);
     // Any two chats of an app open with its system prompt, so that alone does not make them one.
     if kept.len() <= pinned {
         let with_ids = batch.iter().take_while(|new| new.entry.id.is_some());
@@ -168,7 +173,7 @@ mod tests {
             messages: dropped.len() as u64,
             tokens: dropped.iter().map(|it| u64::from(it.draft.tokens)).sum(),
         };
-        let kept = kept(&batch(new), old.collect(), dropped);
+        let kept = kept(&batch(new), &Vec::from_iter(old), dropped);
         kept.into_iter().map(|(at, _)| at).collect()
     }
 
@@ -190,6 +195,15 @@ mod tests {
         assert_eq!(staying("MONDAY a b", "", "TUESDAY a b c"), [0, 1, 2]);
         assert!(staying("MONDAY a b", "", "MONDAY x").is_empty());
         assert_eq!(staying("s=MONDAY a", "", "s=MONDAY x"), [0]);
+    }
+
+    #[test]
+    fn live_messages_do_not_pass_for_dropped_ones() {
+        let live = "next blue next green";
+        assert_eq!(
+            staying(live, "next red", &format!("{live} bye")),
+            [0, 1, 2, 3]
+        );
     }
 
     #[test]

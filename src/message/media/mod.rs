@@ -73,14 +73,18 @@ pub fn weigh(message: &str, parts: &mut [Part]) -> u32 {
     if rest == 0 {
         return 0;
     }
-    match (
-        unplaced,
-        parts.iter_mut().rfind(|part| part.class.has_substance()),
-    ) {
-        (Some(at), _) => parts[at].attachment_tokens = rest,
-        (None, Some(last)) => last.attachment_tokens = last.attachment_tokens.saturating_add(rest),
-        (None, None) => return rest,
-    }
+    let last = || parts.iter().rposition(|part| part.class.has_substance());
+    let Some(at) = unplaced.or_else(last) else {
+        return rest;
+    };
+    let part = &mut parts[at];
+    let own = if unplaced.is_some() {
+        0
+    } else {
+        part.attachment_tokens
+    };
+    // These lie beside its payload too.
+    (part.attachment_tokens, part.payload) = (own.saturating_add(rest), None);
     0
 }
 

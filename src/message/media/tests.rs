@@ -322,6 +322,10 @@ fn a_result_is_clipped_to_its_words_and_its_media_go() {
     let clipped = rewrite(&message, [(0, Change::Clip(50))].into_iter());
     assert!(clipped.contains("Login") && !clipped.contains(&data[..20]));
 
+    let beside = json!({"role": "tool", "tool_call_id": "a", "content": "shot", "images": [data]});
+    let facts = analyze(&beside.to_string()).facts;
+    assert!(!Facts::read(&facts).parts().next().unwrap().clippable);
+
     let parts = json!([{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]);
     let message = sent(json!({"functionResponse": {"response": {}, "parts": parts}}));
     let facts = analyze(&message.to_string()).facts;
