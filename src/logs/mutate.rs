@@ -124,6 +124,11 @@ impl Logs {
             .await?;
         if committed.head.is_lasting() {
             tiers.copy(key, Then::Keep).await?;
+            let copy = tiers.find_cold(key).await?;
+            if copy.is_some_and(|copy| copy.head.written_at < committed.head.written_at) {
+                let cause = "it lost the deletion before that was copied";
+                return Err(Error::Unavailable(cause.into()));
+            }
         }
         Ok((committed, found))
     }
