@@ -94,12 +94,7 @@ impl Agenda {
         }
         self.store.unschedule(key).await?;
         // A new log may have been put there just before.
-        let head_only = TailRead {
-            entries: 0,
-            known: None,
-            touch: false,
-        };
-        if !matches!(self.store.tail(key, head_only).await, Ok(None)) {
+        if !matches!(self.store.tail(key, TailRead::NO_ENTRIES).await, Ok(None)) {
             self.add(key).await;
         }
         Ok(())

@@ -74,12 +74,7 @@ impl Logs {
 
     /// The record is not read, so that a log whose record is damaged can be deleted.
     async fn hot_head(&self, key: &LogKey) -> Result<Option<Head>> {
-        let read = TailRead {
-            entries: 0,
-            known: None,
-            touch: false,
-        };
-        match retrying(|| self.hot.store.tail(key, read)).await {
+        match retrying(|| self.hot.store.tail(key, TailRead::NO_ENTRIES)).await {
             Err(Error::Internal(_)) => Ok(None),
             tail => Ok(tail?.map(|tail| tail.head)),
         }

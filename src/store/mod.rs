@@ -105,6 +105,15 @@ pub struct TailRead<'a> {
     pub touch: bool,
 }
 
+impl TailRead<'_> {
+    /// The head and the record alone, with no slide of the expiry.
+    pub const NO_ENTRIES: Self = Self {
+        entries: 0,
+        known: None,
+        touch: false,
+    };
+}
+
 pub struct Tail {
     pub head: Head,
     pub record: Option<Bytes>,

@@ -42,21 +42,10 @@ async fn a_write_can_answer_with_the_next_prompt(backend: &Backend) {
         })
     );
     let schemas = &service.get("/openapi.json").await.ok()["components"]["schemas"];
-    // `degraded` is there only while the archive is down.
-    let fields = |object: &Value| {
-        Vec::from_iter(
-            object
-                .as_object()
-                .unwrap()
-                .keys()
-                .filter(|&name| name != "degraded")
-                .cloned(),
-        )
-    };
     let explained = service.get(&format!("{CONTEXT}?explain=true")).await.ok();
     assert_eq!(
-        fields(&explained),
-        fields(&schemas["Context"]["properties"])
+        usual_fields(&explained),
+        usual_fields(&schemas["Context"]["properties"])
     );
 
     let body = json!({"messages": [system("New."), user("hi")], "context": {"inline": true}});

@@ -16,17 +16,6 @@ async fn spliced_answers_have_the_fields_that_the_document_lists() {
     let backend = Backend::memory();
     let service = backend.start();
     let document = service.get("/openapi.json").await.ok();
-    // `degraded` is there only while the archive is down.
-    let fields = |object: &Value| {
-        Vec::from_iter(
-            object
-                .as_object()
-                .unwrap()
-                .keys()
-                .filter(|&name| name != "degraded")
-                .cloned(),
-        )
-    };
     let session = service.create_chat(json!({"messages": [user(1)]})).await;
     let page = service.get(MESSAGES).await.ok();
     for (schema, answer) in [
@@ -40,8 +29,8 @@ async fn spliced_answers_have_the_fields_that_the_document_lists() {
         ),
     ] {
         assert_eq!(
-            fields(&answer),
-            fields(&document["components"]["schemas"][schema]["properties"])
+            usual_fields(&answer),
+            usual_fields(&document["components"]["schemas"][schema]["properties"])
         );
     }
 }

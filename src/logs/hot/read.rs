@@ -45,16 +45,15 @@ impl Hot {
 
     /// The log's head and record, past the cache, for work that no caller is waiting to read.
     pub async fn read_uncached(&self, key: &LogKey) -> Result<Option<Snapshot>> {
-        let read = TailRead {
-            entries: 0,
-            known: None,
-            touch: false,
-        };
         let snapshot = |tail: Tail| {
             let record = Record::decode(&tail.record.unwrap_or_default())?;
             Ok(self.snapshot(key, tail.head, record, Vec::new()))
         };
-        self.store.tail(key, read).await?.map(snapshot).transpose()
+        self.store
+            .tail(key, TailRead::NO_ENTRIES)
+            .await?
+            .map(snapshot)
+            .transpose()
     }
 
     async fn fetch_tail(&self, key: &LogKey, read: TailRead<'_>) -> Result<Tail> {

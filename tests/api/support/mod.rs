@@ -201,3 +201,9 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
         pause(50).await;
     }
 }
+
+/// The names of an object's members, but for `degraded`, which is there only while the archive is down.
+pub fn usual_fields(object: &Value) -> Vec<String> {
+    let names = object.as_object().unwrap().keys();
+    names.filter(|&name| name != "degraded").cloned().collect()
+}
